@@ -1,0 +1,1 @@
+"""The rules that turn confidence sets into one answer."""

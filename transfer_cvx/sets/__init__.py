@@ -1,0 +1,1 @@
+"""Confidence sets, and the calibration of their size."""
