@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Ellipsoid": "sets.ellipsoid",
     "Moments": "moments",
+    "PaperConstants": "sets.calibration",
     "Rows": "moments",
     "SubsetTransferRegressor": "estimators.subsets",
     "TargetKFold": "estimators.splitter",

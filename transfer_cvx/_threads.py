@@ -1,0 +1,37 @@
+"""Running our own threads in place of BLAS's, which scale poorly on tall, thin blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+
+from threadpoolctl import ThreadpoolController
+
+# More threads than this only queue for the interpreter lock.
+MAX_THREADS = 8
+_borrowing = Lock()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (so that SciPy's own BLAS is among those found)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def borrow_blas_threads(wanted: int) -> Iterator[int]:
+    """Hold BLAS to one thread, and give the number that the caller may run instead.
+
+    That is never more than BLAS was allowed, so a user's thread limit is kept. The setting is
+    process-wide, so one caller borrows at a time and the others get a single thread.
+    """
+    if wanted < 2 or not _borrowing.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1):
+            yield min(wanted, allowed, MAX_THREADS)
+    finally:
+        _borrowing.release()

@@ -1,0 +1,72 @@
+"""Ellipsoids as the confidence sets that Algorithms 1 and 2 ask for."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from transfer_cvx._typing import Array
+from transfer_cvx.methods.algorithms import Overlap
+from transfer_cvx.sets.ellipsoid import Ellipsoid
+from transfer_cvx.sets.frame import LeastSquares
+from transfer_cvx.solvers import Answer, HypothesisClass, Pair, Problem, Solver, solve
+
+# Sets this close to touching share little more than one point, so there is nothing to choose.
+SLIVER = 0.999
+
+
+@dataclass(frozen=True)
+class LinearSet:
+    """The members of the class whose empirical excess risk, `form`, is at most `bound`."""
+
+    form: Ellipsoid
+    bound: float
+    count: int
+    best: Array
+    solver: Solver
+    within: HypothesisClass | None = None
+    # Shared with resized copies, so that one eigendecomposition serves every program.
+    _pairs: dict[Ellipsoid, Pair] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def around(
+        cls, fit: LeastSquares, bound: float, solver: Solver, within: HypothesisClass | None = None
+    ) -> "LinearSet":
+        form = fit.ellipsoid(bound)
+        return cls(form, bound, fit.count, least_within(form, solver, within), solver, within)
+
+    def resized(self, factor: float) -> "LinearSet":
+        return replace(self, bound=self.bound * factor)
+
+    def overlap(self, source: "LinearSet") -> Overlap[Array]:
+        """The paper's "any h" is the common member of least risk on both samples together."""
+        touch = self.touch(source)
+        if touch is not None and not touch.meets:
+            return Overlap(None, touch.value, touch.meets is not None)
+        scale = 0.0 if touch is None else touch.value
+        if touch is not None and scale > SLIVER:
+            return Overlap(touch.point, scale)
+        bounds = self.bound, source.bound
+        return Overlap(self._solve(source, bounds, (self.count, source.count)).point, scale)
+
+    def best_for(self, source: "LinearSet") -> Array:
+        return self._solve(source, (self.bound, math.inf), (0.0, 1.0)).point
+
+    def touch(self, source: "LinearSet") -> Answer | None:
+        """The feasibility program, or None if a set is the whole class and there is no need."""
+        if math.inf in (self.bound, source.bound):
+            return None
+        return self._solve(source, (self.bound, source.bound), None)
+
+    def _solve(
+        self, source: "LinearSet", bounds: tuple[float, float], weights: tuple[float, float] | None
+    ) -> Answer:
+        if source.form not in self._pairs:
+            members = None if self.within is None else (self.best, source.best)
+            self._pairs[source.form] = Pair(self.form, source.form, self.within, members)
+        return solve(Problem(self._pairs[source.form], bounds, weights), self.solver)
+
+
+def least_within(form: Ellipsoid, solver: Solver, within: HypothesisClass | None) -> Array:
+    """The member of the class nearest to the form's centre."""
+    if within is None:
+        return form.center
+    return solve(Problem(Pair(form, form, within), (math.inf, math.inf), (1.0, 0.0)), solver).point

@@ -1,0 +1,159 @@
+"""Labelled rows in any container, read a block at a time so that X is never copied whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from transfer_cvx._typing import Array
+
+# A block stays in cache, yet has rows enough to repay adding its d-by-d product to the total.
+BLOCK_CELLS = 1 << 17
+MIN_BLOCK_ROWS = 2048
+
+
+class Rows(NamedTuple):
+    """One domain's rows: `X` of shape (n, d), `y` of shape (n,) and optional weights."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows whose shapes and weights have been checked, or with `index` a selection of them."""
+
+    X: Any
+    y: NDArray[Any]
+    weights: Array | None
+    names: tuple[str, ...] | None
+    index: NDArray[np.intp] | None = None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Table":
+        X, names = check_features(X)
+        n = X.shape[0]
+        if n == 0:
+            raise ValueError("X has no rows; give at least one.")
+        weights = None
+        if sample_weight is not None:
+            weights = _column(sample_weight, "sample_weight", n).astype(np.float64, copy=False)
+            if not (weights.min() >= 0 and np.isfinite(weights.max())):
+                raise ValueError(
+                    "sample_weight has negative, NaN or infinite values; "
+                    "give finite weights of at least 0."
+                )
+        return cls(X, _column(y, "y", n), weights, names)
+
+    def __len__(self) -> int:
+        return len(self.y if self.index is None else self.index)
+
+    @property
+    def width(self) -> int:
+        return int(self.X.shape[1])
+
+    def where(self, mask: NDArray[np.bool_]) -> "Table":
+        """The rows that `mask` marks, less those of zero weight. Nothing is copied."""
+        if self.weights is not None:
+            mask = mask & (self.weights > 0)
+        return self if mask.all() else replace(self, index=np.flatnonzero(mask))
+
+    def read(self, span: slice) -> Rows:
+        """A run of rows in float64, as views where the container allows."""
+        rows = span if self.index is None else self.index[span]
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False), weights)
+
+    def blocks(self) -> Iterator[Rows]:
+        """Every row, in dense blocks."""
+        for span in spans(len(self), self.width):
+            X, y, weights = self.read(span)
+            yield Rows(X.toarray() if sparse.issparse(X) else X, y, weights)
+
+    def refuse_non_finite(self) -> None:
+        """Raise an error that names the first NaN or infinity, if there is one."""
+        if np.isnan(self.y).any():
+            raise ValueError(
+                f"y contains NaN, first in row {np.isnan(self.y).argmax()}. Drop unlabelled rows "
+                "(skada marks hidden target labels with NaN; this method needs them)."
+            )
+        if np.isinf(self.y).any():
+            raise ValueError(f"y contains infinity in row {np.isinf(self.y).argmax()}; drop it.")
+        refuse_non_finite(self.X, self.names)
+
+
+def spans(n: int, width: int) -> list[slice]:
+    step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // width)
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
+    """`X` in a form that `read_block` takes, and its column names if all are text."""
+    names = None
+    if nw.dependencies.is_into_dataframe(X):
+        schema = nw.from_native(X, eager_only=True).schema
+        for name, dtype in schema.items():
+            if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
+                raise ValueError(
+                    f"Column {name!r} of X holds {dtype}, not numbers; "
+                    "encode it (with OneHotEncoder, say) or drop it."
+                )
+        names = tuple(schema) if all(isinstance(name, str) for name in schema) else None
+    elif sparse.issparse(X):
+        X = sparse.csr_array(X)
+    else:
+        X = _numeric(X, "X")
+    if len(X.shape) != 2 or X.shape[1] == 0:
+        raise ValueError(
+            f"X has shape {X.shape}, not (rows, features). "
+            "Reshape your data: X.reshape(-1, 1) makes a single feature."
+        )
+    return X, names
+
+
+def read_block(X: Any, rows: slice | NDArray[np.intp]) -> Any:
+    """Some rows of `X` in float64: an array, or a sparse array if `X` is sparse."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows].astype(np.float64, copy=False)
+    if hasattr(X, "iloc"):
+        return X.iloc[rows].to_numpy(np.float64)
+    return nw.from_native(X, eager_only=True)[rows].to_numpy().astype(np.float64, copy=False)
+
+
+def refuse_non_finite(X: Any, names: tuple[str, ...] | None) -> None:
+    for span in spans(*X.shape):
+        cells = sparse.coo_array(read_block(X, span))
+        for at in np.flatnonzero(~np.isfinite(cells.data))[:1]:
+            column = int(cells.col[at])
+            raise ValueError(
+                f"X contains {'NaN' if np.isnan(cells.data[at]) else 'infinity'} in row "
+                f"{span.start + cells.row[at]}, column {names[column] if names else column!r}. "
+                "Drop such rows or fill them in, with SimpleImputer for example."
+            )
+
+
+def _numeric(values: Any, name: str) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind not in "OUS":
+        kind = "Complex data" if array.dtype.kind == "c" else f"Type {array.dtype}"
+        raise ValueError(f"{kind} not supported in {name}; give real numbers.")
+    try:
+        return array.astype(np.float64)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold numbers ({error}); encode or drop text.") from None
+
+
+def _column(values: Any, name: str, n: int) -> NDArray[Any]:
+    array = _numeric(values, name)
+    if array.shape not in ((n,), (n, 1)):
+        raise ValueError(
+            f"{name} has shape {array.shape} but X has {n} rows; give one value per row."
+        )
+    return array.reshape(n)

@@ -1,0 +1,156 @@
+"""The one pass over rows: split by domain, sum products and validate, on every core."""
+
+from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from transfer_cvx._threads import borrow_blas_threads
+from transfer_cvx._typing import Array
+from transfer_cvx.moments.rows import Rows, Table, spans
+from transfer_cvx.moments.statistics import Moments, check_width
+
+MAX_DOMAINS = 2_000
+MIN_BLOCKS_PER_THREAD = 2
+# Above this share of non-zeros, a dense product of one block beats a sparse one.
+DENSE_ENOUGH = 0.1
+
+
+def scan(table: Table, labels: NDArray[Any] | None = None) -> dict[Hashable, Moments]:
+    """The moments of each label's rows; with no labels, of all rows under the key None."""
+    check_width(table.width)
+    blocks = spans(len(table), table.width)
+    with borrow_blas_threads(len(blocks) // MIN_BLOCKS_PER_THREAD) as threads:
+        if threads == 1:
+            parts = [_scan_blocks(table, labels, blocks)]
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                shares = [blocks[start::threads] for start in range(threads)]
+                parts = list(pool.map(lambda share: _scan_blocks(table, labels, share), shares))
+    # NaN and infinity reach the sums, so the rows are searched only when there is one to find.
+    if not all(np.isfinite(m.scatter.trace()) for part in parts for m in part.values()):
+        table.refuse_non_finite()
+        raise ValueError("X, y or the weights are too large to square (1e150); rescale them.")
+    totals = parts[0]
+    for part in parts[1:]:
+        for label, moments in part.items():
+            totals[label] = totals[label] + moments if label in totals else moments
+    return totals
+
+
+def split_by_label(labels: NDArray[Any]) -> Iterator[tuple[Hashable, NDArray[np.intp] | None]]:
+    """Each distinct label with its positions, or with None if it is the only one."""
+    rest = None
+    for _ in range(MAX_DOMAINS):
+        label = labels.item(0)
+        try:
+            same = labels == labels[0]
+        except TypeError:  # pandas.NA refuses to be compared
+            label = None
+        if label is None or not same[0]:
+            raise ValueError("sample_domain has missing labels; give every row a domain.")
+        if same.all():
+            yield label, rest
+            return
+        inside, outside = np.flatnonzero(same), np.flatnonzero(~same)
+        yield label, inside if rest is None else rest[inside]
+        labels, rest = labels[outside], outside if rest is None else rest[outside]
+    raise _too_many_domains()
+
+
+def _too_many_domains() -> ValueError:
+    return ValueError(
+        f"sample_domain has more than the limit of {MAX_DOMAINS:,} labels. "
+        "Check that it holds domains, not measurements or row numbers, or merge small domains."
+    )
+
+
+def _scan_blocks(
+    table: Table, labels: NDArray[Any] | None, blocks: list[slice]
+) -> dict[Hashable, Moments]:
+    sums: dict[Hashable, _Sums] = {}
+    with np.errstate(invalid="ignore", over="ignore"):
+        for span in blocks:
+            block = table.read(span)
+            for label, index in [(None, None)] if labels is None else split_by_label(labels[span]):
+                rows = _positive(_take(block, index))
+                if len(rows.y):
+                    if label not in sums:
+                        sums[label] = _Sums(rows)
+                    sums[label].add(rows)
+            if len(sums) > MAX_DOMAINS:
+                raise _too_many_domains()
+        return {label: total.moments(table.names) for label, total in sums.items()}
+
+
+def _take(rows: Rows, index: NDArray[np.intp] | None) -> Rows:
+    if index is None:
+        return rows
+    if len(index) and index[-1] - index[0] == len(index) - 1:
+        return Rows(*(part if part is None else part[index[0] : index[-1] + 1] for part in rows))
+    return Rows(*(part if part is None else _gather(part, index) for part in rows))
+
+
+def _gather(part: Any, index: NDArray[np.intp]) -> Any:
+    if sparse.issparse(part):
+        return part[index]
+    return part.T.take(index, axis=-1).T if part.strides[0] == 8 else part.take(index, axis=0)
+
+
+def _positive(rows: Rows) -> Rows:
+    weights = rows.sample_weight
+    return rows if weights is None or weights.all() else _take(rows, np.flatnonzero(weights))
+
+
+class _Sums:
+    """Running sums of products of one domain's deviations from a fixed origin."""
+
+    def __init__(self, first: Rows) -> None:
+        X, y, weights = first
+        share = np.ones(len(y)) if weights is None else weights
+        share = share / share.sum()
+        center = share @ X
+        # Sums of squares about 0 lose the digits of (mean / spread)^2. Only columns that would
+        # lose more than one are moved, so most blocks go to BLAS as they are and sparse columns
+        # stay sparse.
+        far = center**2 > 0.9 * (share @ (X * X))
+        self.origin: Array = np.append(center * far, share @ y)
+        self.moved = bool(far.any())
+        self.count, self.weight_squared = 0, 0.0
+        self.gram = np.zeros((len(center), len(center)))
+        self.cross = np.zeros((2, len(center)))  # X against y and against 1
+        self.corner = np.zeros((2, 2))
+
+    def add(self, rows: Rows) -> None:
+        X, y, weights = rows
+        n = len(y)
+        if sparse.issparse(X) and X.nnz > DENSE_ENOUGH * n * X.shape[1]:
+            X = X.toarray()
+        if self.moved and sparse.issparse(X):
+            X = X - sparse.csr_array(np.ones((n, 1))) @ sparse.csr_array(self.origin[None, :-1])
+        elif self.moved:
+            X = X - self.origin[:-1]
+        edge = np.ones((2, n))
+        np.subtract(y, self.origin[-1], out=edge[0])
+        if weights is not None:
+            root = np.sqrt(weights)
+            X, edge = X * root[:, None], edge * root
+        self.gram += X.T @ X  # NumPy sends this form to the symmetric rank-k update
+        self.cross += edge @ X
+        self.corner += edge @ edge.T
+        self.count += n
+        self.weight_squared += n if weights is None else weights @ weights
+
+    def moments(self, names: tuple[str, ...] | None) -> Moments:
+        weight = float(self.corner[1, 1])
+        drift = np.append(self.cross[1], self.corner[0, 1]) / weight
+        scatter = np.outer(drift, drift)
+        scatter *= -weight
+        scatter[:-1, :-1] += self.gram
+        scatter[-1] += np.append(self.cross[0], self.corner[0, 0])
+        scatter[:, -1] = scatter[-1]
+        mean = self.origin + drift
+        return Moments(self.count, weight, float(self.weight_squared), mean, scatter, names)

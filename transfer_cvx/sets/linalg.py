@@ -1,0 +1,52 @@
+"""Rank-revealing factors of positive semidefinite matrices, whatever their units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from transfer_cvx._typing import Array
+
+# A column counts as collinear when the others explain all but this share of its variance.
+# Sums of products carry about 1e-15 of rounding, so anything much lower is not in the data.
+COLLINEAR = 1e-12
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`matrix = root.T @ root` with `root` of full row rank, and `root @ inverse = I`.
+
+    `inverse` is the least-norm right inverse once columns are scaled to unit length, so it
+    depends neither on their units nor on their order.
+    """
+
+    root: Array
+    inverse: Array
+
+
+def factor(matrix: Array, max_rank: int | None = None) -> Factor:
+    """Pivoted Cholesky factorisation of the matrix scaled to a unit diagonal."""
+    size = len(matrix)
+    length = np.sqrt(matrix.diagonal())
+    shrink = 1 / np.where(length > 0, length, np.inf)
+    # LAPACK is called directly: on small problems the wrappers cost more than the arithmetic.
+    upper, pivots, rank, _ = lapack.dpstrf((matrix * shrink * shrink[:, None]).T, tol=COLLINEAR)
+    rank = rank if max_rank is None else min(rank, max_rank)
+    if rank == 0:
+        return Factor(np.zeros((0, size)), np.zeros((size, 0)))
+    upper = np.triu(upper[:rank])
+    if rank == size:
+        inverse = lapack.dtrtri(upper)[0]
+    else:
+        basis, square = np.linalg.qr(upper.T)
+        inverse = basis @ lapack.dtrtri(square)[0].T
+    order = pivots.argsort()
+    return Factor(upper.take(order, axis=1) * length, inverse.take(order, axis=0) * shrink[:, None])
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues in ascending order, and eigenvectors, of a symmetric matrix."""
+    values, vectors, failed = lapack.dsyevd(matrix)
+    if failed:
+        raise np.linalg.LinAlgError("The eigendecomposition did not converge.")
+    return values, vectors
