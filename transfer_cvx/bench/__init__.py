@@ -1,0 +1,24 @@
+"""The harness: scenarios, methods, paired runs and their results."""
+
+from transfer_cvx.bench.draw import Draw, Scenario, Sweep
+from transfer_cvx.bench.holdout import Holdout
+from transfer_cvx.bench.methods import BASIC_METHODS, METHODS
+from transfer_cvx.bench.results import Cell, Results
+from transfer_cvx.bench.runner import run
+from transfer_cvx.bench.simulation import Simulation
+from transfer_cvx.bench.suites import full_suite, quick_suite
+
+__all__ = [
+    "BASIC_METHODS",
+    "METHODS",
+    "Cell",
+    "Draw",
+    "Holdout",
+    "Results",
+    "Scenario",
+    "Simulation",
+    "Sweep",
+    "full_suite",
+    "quick_suite",
+    "run",
+]

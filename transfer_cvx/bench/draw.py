@@ -1,0 +1,95 @@
+"""What a scenario hands to each method, and what makes something a scenario or a method."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.moments import Moments, Rows
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One random training set, shared by every method, and the judge of a model fitted to it.
+
+    Attributes
+    ----------
+    sources : mapping of name to Rows or Moments
+    target : Rows
+    losses : callable
+        From a fitted model to its risk, or to an array of held-out losses whose mean that is.
+    pool : int
+        If losses are on held-out rows, the number of rows from which every draw takes them.
+    bound : callable, optional
+        From a fitted model to a theorem's bound on its risk, or to None if none applies.
+    """
+
+    sources: Mapping[str, Rows | Moments]
+    target: Rows
+    losses: Callable[[Any], Array | float]
+    pool: int = 1
+    bound: Callable[[Any], float | None] | None = None
+
+    def source_moments(self) -> dict[str, Moments]:
+        return {
+            name: source if isinstance(source, Moments) else Moments.from_arrays(*source)
+            for name, source in self.sources.items()
+        }
+
+    def stacked(self) -> tuple[Rows, NDArray[np.int_]]:
+        """All rows, and their `sample_domain`: -1 for the target and 0, 1, ... for the sources."""
+        domains = [source for source in self.sources.values() if isinstance(source, Rows)]
+        if len(domains) < len(self.sources):
+            raise ValueError("This method needs the source's rows, but was given its Moments.")
+        labels = np.repeat([*range(len(domains)), -1], [len(d.y) for d in (*domains, self.target)])
+        domains.append(self.target)
+        weights = None
+        if any(d.sample_weight is not None for d in domains):
+            weights = np.concatenate([relative_weights(d) for d in domains])
+        X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
+        return Rows(X, y, weights), labels
+
+
+def relative_weights(rows: Rows) -> Array:
+    """The rows' weights, scaled to average 1."""
+    if rows.sample_weight is None:
+        return np.ones(len(rows.y))
+    return np.asarray(rows.sample_weight) / np.mean(rows.sample_weight)
+
+
+Method = Callable[[Draw], Any]
+"""From a draw to a fitted model, which has `predict(X)`."""
+
+
+class Scenario(Protocol):
+    """A way to draw data. A `methods` attribute, if it has one, replaces the default methods."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def measure(self) -> str:
+        """What its risks are, in a few words."""
+
+    def draw(self, rng: np.random.Generator) -> Draw: ...
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A dataclass scenario, run at each of several values of one of its fields."""
+
+    scenario: Any
+    parameter: str
+    values: Sequence[float]
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name
+
+    def __iter__(self) -> Iterator[tuple[Scenario, str, float]]:
+        for value in self.values:
+            value = np.asarray(value).item()  # JSON cannot hold NumPy's numbers
+            yield replace(self.scenario, **{self.parameter: value}), self.parameter, value

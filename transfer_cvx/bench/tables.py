@@ -1,0 +1,116 @@
+"""Results as tables of text, which the terminal and the page both show."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from transfer_cvx.bench.results import REFERENCE, Cell, Results, grouped
+
+
+@dataclass(frozen=True)
+class Table:
+    """`best` holds the (row, column) of each row's least mean."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    best: frozenset[tuple[int, int]] = frozenset()
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+        body = ("  ".join([x[0].ljust(first), *map(str.rjust, x[1:], widths)]) for x in lines)
+        return "\n".join([self.title, *body])
+
+
+def panels(results: Results) -> list[list[Cell]]:
+    """Cells that can share a table: each sweep, and other scenarios of like measure and methods."""
+    by_case = grouped(results.cells, lambda cell: cell.case)
+
+    def panel(cell: Cell) -> tuple[object, ...]:
+        case = cell.case
+        methods = (other.method for other in by_case[case])
+        return case.measure, case.parameter, case.parameter and case.scenario, *methods
+
+    return list(grouped(results.cells, panel).values())
+
+
+def means_table(cells: Sequence[Cell]) -> Table:
+    """A row for each case and a column for each method."""
+    first = cells[0].case
+    rows: list[list[str]] = []
+    best = set()
+    for case, row in grouped(cells, lambda cell: cell.case).items():
+        means = [math.inf if cell.mean is None else cell.mean for cell in row]
+        best.add((len(rows), 1 + means.index(min(means))))
+        rows.append([str(case.value) if case.parameter else case.scenario, *map(_mean, row)])
+    title = f"{first.scenario}: {first.measure}" if first.parameter else first.measure
+    title = f"{title}, mean ± standard error over {cells[0].draws} draws"
+    header = [first.parameter or "scenario", *(cell.method for cell in row)]
+    return Table(title, header, rows, frozenset(best))
+
+
+def detail_tables(cells: Sequence[Cell]) -> list[Table]:
+    """A table for each case, with a row for each method. Empty columns are left out."""
+    tables = []
+    for case, group in grouped(cells, lambda cell: cell.case).items():
+        rows = [_details(cell) for cell in group]
+        header = [name for name in rows[0] if any(row[name] != "-" for row in rows)]
+        body = [[row[name] for name in header] for row in rows]
+        tables.append(Table(f"{case.label}: {case.measure}", header, body))
+    return tables
+
+
+def failure_notes(results: Results) -> list[str]:
+    """A line for each cell with failed fits, giving its commonest error."""
+    return [
+        f"* {cell.method} failed on {cell.failures} of {cell.draws} draws of {cell.case.label}, "
+        f"which its figures leave out: {max(cell.errors, key=cell.errors.__getitem__)}"
+        for cell in results.cells
+        if cell.failures
+    ]
+
+
+def render_text(results: Results, details: bool) -> str:
+    tables = detail_tables(results.cells) if details else map(means_table, panels(results))
+    return "\n\n".join([*map(str, tables), *failure_notes(results)])
+
+
+def with_error(value: float | None, error: float | None) -> str:
+    """A value to three digits, or to more if its standard error is finer than that."""
+    if value is None or not error or error < 1e-9 * abs(value):
+        return _number(value)
+    size = max(abs(value), error)
+    if not 1e-4 <= size < 1e7:
+        return f"{value:.3g} ±{error:.1g}"
+    decimals = max(0, 2 - math.floor(math.log10(size)), -math.floor(math.log10(error)))
+    return f"{value:.{decimals}f} ±{error:.{decimals}f}"
+
+
+def _mean(cell: Cell) -> str:
+    text = "failed" if cell.mean is None else with_error(cell.mean, cell.standard_error)
+    return text + "*" * bool(cell.failures)
+
+
+def _details(cell: Cell) -> dict[str, str]:
+    rival = cell.method != REFERENCE
+    return {
+        "method": cell.method,
+        "mean": _mean(cell),
+        "median": _number(cell.median),
+        "90%": _number(cell.q90),
+        "99%": _number(cell.q99),
+        f"less {REFERENCE}": with_error(cell.difference, cell.difference_error) if rival else "-",
+        "worse in": _share(cell.negative_transfer) if rival else "-",
+        "bound": _number(cell.bound),
+        "held in": _share(cell.within_bound),
+        "fit, ms": _number(cell.seconds and 1000 * cell.seconds),
+    }
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"

@@ -1,0 +1,74 @@
+"""`transfer-cvx bench`: see where transfer helps, on simulated shifts and bundled real data."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+EXAMPLES = """\
+examples:
+  transfer-cvx bench                     auto against source-only, target-only and pooled
+  transfer-cvx bench --details           with tails, paired differences and fit times
+  transfer-cvx bench --full --jobs 2 --report out.html
+  transfer-cvx bench --full --only harmful --csv results.csv
+"""
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "bench",
+        help="compare methods on simulated shifts and bundled real data",
+        description="Fit every method to the same draws and print excess risks: lower is better.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    option = parser.add_argument
+    option("--full", action="store_true", help="every scenario, sweep and method")
+    option("--only", nargs="+", metavar="TEXT", help="scenarios whose names contain any of these")
+    option("--repeats", type=int, default=50, metavar="N", help="draws of each (default: 50)")
+    option("--seed", type=int, default=0, metavar="N", help="of the draws (default: 0)")
+    option("--jobs", type=int, default=1, metavar="N", help="processes, -1 for all (default: 1)")
+    option("--details", action="store_true", help="print tails, paired gaps, bounds and times")
+    option("--json", action="store_true", help="print JSON in place of tables")
+    option("--csv", type=Path, metavar="FILE", help="also write the results as CSV")
+    option("--report", type=Path, metavar="FILE", help="also write an HTML page with pictures")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transfer_cvx import bench
+    from transfer_cvx.tables.output import check_output, write_text
+
+    outputs = [path for path in (args.csv, args.report) if path]
+    for path in outputs:
+        check_output(path)
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError(f"--csv and --report both name {args.csv}; give each its own file")
+    suite = bench.full_suite() if args.full else bench.quick_suite()
+    methods = None if args.full else bench.BASIC_METHODS
+    if args.report and not args.full:  # its pictures need sweeps, and their bound Algorithm 1
+        suite += bench.suites.MAIN_SWEEPS
+        methods = bench.BASIC_METHODS | {"weak": bench.METHODS["weak"]}
+    results = bench.run(
+        _chosen(suite, args.only) if args.only else suite,
+        methods,
+        repeats=args.repeats,
+        seed=args.seed,
+        jobs=args.jobs,
+        progress=True,
+    )
+    if args.csv:
+        write_text(args.csv, results.to_csv())
+    if args.report:
+        from transfer_cvx.report import examples, render_page
+
+        figures = {caption: draw() for caption, draw in examples.EXAMPLES.items()}
+        write_text(args.report, render_page(results, figures=figures))
+    print(results.to_json().rstrip() if args.json else results.to_text(args.details))
+
+
+def _chosen(suite: list[Any], texts: list[str]) -> list[Any]:
+    for text in texts:
+        if not any(text.lower() in entry.name.lower() for entry in suite):
+            names = ", ".join(dict.fromkeys(entry.name for entry in suite))
+            raise ValueError(f"no scenario's name contains {text!r}; there are: {names}")
+    return [entry for entry in suite if any(text.lower() in entry.name.lower() for text in texts)]

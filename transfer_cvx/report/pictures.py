@@ -1,0 +1,145 @@
+"""Each picture is drawn on axes that the caller gives, so no global state is touched."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, NullFormatter
+
+from transfer_cvx._typing import Array
+from transfer_cvx.bench.results import Cell, grouped
+from transfer_cvx.sets.ellipsoid import Ellipsoid
+from transfer_cvx.theory import LinearPair
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+SOURCE, TARGET, ANSWER, GREY = "#E69F00", "#0072B2", "#111111", "#888888"
+STYLES: dict[str, dict[str, Any]] = {
+    "auto": {"color": ANSWER, "marker": "o", "linewidth": 2.4, "zorder": 3},
+    "weak": {"color": "#D55E00", "marker": "v"},
+    "strong": {"color": "#009E73", "marker": "^"},
+    "source-only": {"color": SOURCE, "marker": "s"},
+    "target-only": {"color": TARGET, "marker": "D"},
+    "pooled": {"color": "#CC79A7", "marker": "x", "linestyle": "--"},
+    "target ridge": {"color": "#56B4E9", "marker": "+", "linestyle": "--"},
+    "ridge to source": {"color": GREY, "marker": "1", "linestyle": "--"},
+}
+OTHER_COLOURS = ("#7B3294", "#8C510A", "#01665E", "#B2182B")
+AXES = {
+    "shift": "shift: excess target risk of the source's best fit",
+    "n_target": "target rows",
+    "n_source": "source rows",
+    "n_features": "features",
+}
+
+
+def new_figure(columns: int = 1, width: float = 7.5) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, 3.9), layout="constrained")
+    return figure, list(figure.subplots(1, columns, squeeze=False)[0])
+
+
+def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
+    """Mean risk along one sweep, with a standard error either side and the theorem's bound."""
+    colours = cycle(OTHER_COLOURS)
+    for method, line in grouped(cells, lambda cell: cell.method).items():
+        x, mean, error = np.array(
+            [(cell.case.value, cell.mean, cell.standard_error) for cell in line], float
+        ).T
+        style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
+        axes.plot(x, mean, label=_literal(method), markersize=4, **{"linewidth": 1.3, **style})
+        # The band is symmetric on a logarithmic axis, so a wide one cannot plunge to zero.
+        spread = 1 + error / np.where(mean > 0, mean, np.nan)
+        axes.fill_between(x, mean / spread, mean * spread, color=style["color"], alpha=0.12, lw=0)
+    bounded = [c for c in cells if c.method == "weak" and c.bound and c.bound < math.inf]
+    if bounded:
+        x, bound = np.array([(cell.case.value, cell.bound) for cell in bounded]).T
+        axes.plot(x, bound, ":", color=STYLES["weak"]["color"], lw=2, label="Theorem 1's bound")
+    case = cells[0].case
+    values = sorted({cell.case.value or 0 for cell in cells})
+    if values[0] > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if len(values) <= 10:
+        axes.set_xticks(values, [f"{value:,g}" for value in values])
+        axes.set_xticks([], minor=True)
+    if all(cell.mean is None or cell.mean > 0 for cell in cells) and any(c.mean for c in cells):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(_Plain(minor_thresholds=(1, 0.4)))
+    parameter = str(case.parameter)
+    _finish(axes, case.scenario, AXES.get(parameter, parameter), case.measure)
+    axes.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def plot_sets(axes: Axes, model: Any, features: tuple[int, int] = (0, 1)) -> None:
+    """A fitted `TransferRegressor`'s confidence sets and its answer, in two of its coefficients.
+
+    With more than two coefficients these are the sets' shadows, which can overlap although the
+    sets do not; the title says which holds.
+    """
+    if model.source_set_ is None or model.target_set_ is None:
+        raise ValueError("The model has no pair of confidence sets; fit it with one source.")
+    columns = [at + len(model.target_set_.center) - len(model.coef_) for at in features]
+    sets = {"target": (model.target_set_, TARGET), "source": (model.source_set_, SOURCE)}
+    for name, (ellipsoid, colour) in sets.items():
+        outline = _shadow(ellipsoid, columns)
+        if outline is not None:
+            axes.fill(*outline, facecolor=(colour, 0.22), edgecolor=colour, label=f"{name} set")
+        axes.plot(*ellipsoid.center[columns], "+", color=colour, ms=9, label=f"{name} fit")
+    axes.plot(*model.coef_[list(features)], "o", color=ANSWER, ms=5, label="answer")
+    names = getattr(model, "feature_names_in_", range(len(model.coef_)))
+    title = "The sets meet" if model.intersects_ else "The sets are apart"
+    _finish(axes, title, *(f"coefficient {names[at]}" for at in features))
+    axes.legend(frameon=False, fontsize=9)
+
+
+def plot_modulus(axes: Axes, pair: LinearPair, eps_target: float, up_to: float = 1.0) -> None:
+    """Both moduli against the excess source risk, with bound (15) and the pivotal value."""
+    if pair.sharp_pivotal_value() == math.inf:
+        raise ValueError("The weak modulus is infinite: the source is blind where the target sees.")
+    eps = np.geomspace(up_to / 1e4, up_to, 100)
+    curves = {
+        "bound (15)": (pair.covariance_ratio_bound, GREY, "--"),
+        "weak modulus": (pair.weak_modulus, SOURCE, "-"),
+        f"strong modulus at {eps_target:g}": (
+            lambda e: pair.strong_modulus(eps_target, e),
+            TARGET,
+            "-.",
+        ),
+        "pivotal value": (lambda e: pair.pivotal_value(), ANSWER, ":"),
+    }
+    for label, (curve, colour, dashes) in curves.items():
+        axes.loglog(eps, [curve(e) for e in eps], dashes, color=colour, label=label, lw=1.8)
+    _finish(axes, "Moduli of transfer", "excess source risk", "worst excess target risk")
+    axes.legend(frameon=False, fontsize=9)
+
+
+class _Plain(LogFormatter):
+    """Labels the minor ticks that Matplotlib would, but as 0.3 and not as 3e-01."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
+def _shadow(ellipsoid: Ellipsoid, columns: list[int]) -> Array | None:
+    """The outline of a bounded ellipsoid's projection on two coordinates."""
+    if ellipsoid.bound == math.inf or len(ellipsoid.root) < len(ellipsoid.center):
+        return None
+    inverse = np.linalg.inv(ellipsoid.root)[columns]
+    angle = np.linspace(0, 2 * np.pi, 120)
+    root = np.linalg.cholesky(ellipsoid.bound * inverse @ inverse.T)
+    return ellipsoid.center[columns, None] + root @ [np.cos(angle), np.sin(angle)]
+
+
+def _finish(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
+    axes.set_title(_literal(title), loc="left", fontsize=11)
+    axes.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.2)
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # or Matplotlib reads what lies between two as mathematics

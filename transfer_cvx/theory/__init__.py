@@ -1,0 +1,5 @@
+"""Population quantities of the paper: moduli of transfer, discrepancies and bounds."""
+
+from transfer_cvx.theory.linear import LinearPair
+
+__all__ = ["LinearPair"]
