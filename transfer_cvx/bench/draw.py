@@ -65,7 +65,11 @@ Method = Callable[[Draw], Any]
 
 
 class Scenario(Protocol):
-    """A way to draw data. A `methods` attribute, if it has one, replaces the default methods."""
+    """A way to draw data.
+
+    It may also have `methods`, to replace the default ones, and a theoretical `rate`, to be shown
+    beside the measured risk.
+    """
 
     @property
     def name(self) -> str: ...

@@ -22,12 +22,13 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass(frozen=True)
 class Case:
-    """A scenario, at one value of the swept `parameter` if there is one."""
+    """A scenario, at one value of the swept `parameter` if there is one, and its known `rate`."""
 
     scenario: str
     measure: str
     parameter: str | None = None
     value: float | None = None
+    rate: float | None = None
 
     @property
     def label(self) -> str:

@@ -70,13 +70,13 @@ def run(
 
 
 def _cases(scenarios: Iterable[Scenario | Sweep]) -> list[tuple[Case, Scenario]]:
-    cases = [
-        (Case(scenario.name, scenario.measure, parameter, value), scenario)
-        for entry in scenarios
+    cases = []
+    for entry in scenarios:
         for scenario, parameter, value in (
             entry if isinstance(entry, Sweep) else [(entry, None, None)]
-        )
-    ]
+        ):
+            rate = getattr(scenario, "rate", None)
+            cases.append((Case(scenario.name, scenario.measure, parameter, value, rate), scenario))
     if not cases:
         raise ValueError("There are no scenarios; give at least one.")
     [(case, times)] = Counter(case for case, _ in cases).most_common(1)

@@ -37,6 +37,8 @@ def quick_suite() -> list[Scenario | Sweep]:
 
 def full_suite() -> list[Scenario | Sweep]:
     """Every scenario, and sweeps over shift, target size, source size and dimension."""
+    from transfer_cvx.bench import finite_problems as finite  # estimators only this suite needs
+
     return [
         *quick_suite(),
         Simulation("blind source", blind=5),
@@ -44,9 +46,12 @@ def full_suite() -> list[Scenario | Sweep]:
         Simulation("heteroscedastic", shift=0.1, noise="heteroscedastic"),
         Simulation("misspecified", shift=0.1, noise="misspecified"),
         Simulation("several sources", shift=0.03, other_shifts=(0.3, 3, 25)),
+        finite.SpuriousRegression(),
+        finite.SpuriousClassification(),
         *MAIN_SWEEPS,
         Sweep(HARMFUL, "n_target", (60, 120, 250, 500, 1000)),
         Sweep(COVARIATE_SHIFT, "n_source", (300, 1000, 3000, 10_000, 30_000)),
         Sweep(DENSE_SHIFT, "n_features", (2, 5, 10, 20, 40)),
         Sweep(flights(), "n_target", (20, 40, 80, 160, 320)),
+        Sweep(finite.LowerBoundFamily(), "n_source", (30, 100, 300, 1000, 3000, 10_000)),
     ]

@@ -30,7 +30,13 @@ def panels(results: Results) -> list[list[Cell]]:
     def panel(cell: Cell) -> tuple[object, ...]:
         case = cell.case
         methods = (other.method for other in by_case[case])
-        return case.measure, case.parameter, case.parameter and case.scenario, *methods
+        return (
+            case.measure,
+            case.parameter,
+            case.parameter and case.scenario,
+            not case.rate,
+            *methods,
+        )
 
     return list(grouped(results.cells, panel).values())
 
@@ -43,10 +49,12 @@ def means_table(cells: Sequence[Cell]) -> Table:
     for case, row in grouped(cells, lambda cell: cell.case).items():
         means = [math.inf if cell.mean is None else cell.mean for cell in row]
         best.add((len(rows), 1 + means.index(min(means))))
-        rows.append([str(case.value) if case.parameter else case.scenario, *map(_mean, row)])
+        name = str(case.value) if case.parameter else case.scenario
+        rows.append([name, *map(_mean, row), *([_number(case.rate)] if case.rate else [])])
     title = f"{first.scenario}: {first.measure}" if first.parameter else first.measure
     title = f"{title}, mean ± standard error over {cells[0].draws} draws"
     header = [first.parameter or "scenario", *(cell.method for cell in row)]
+    header += ["rate"] if first.rate else []
     return Table(title, header, rows, frozenset(best))
 
 

@@ -12,7 +12,7 @@ from transfer_cvx.theory import LinearPair
 
 def draw_sets(axes: Axes, source_coef: tuple[float, float], method: str = "weak") -> None:
     """Fit 20 target rows, whose true coefficients are (1, 1), with 400 source rows."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(0)
     X = rng.standard_normal((20, 2)) @ [[1, 0.5], [0, 0.9]]
     target = Rows(X, X.sum(axis=1) + rng.standard_normal(20))
     X = rng.standard_normal((400, 2)) @ [[1, -0.6], [0, 0.5]]

@@ -58,6 +58,9 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
         x, bound = np.array([(cell.case.value, cell.bound) for cell in bounded]).T
         axes.plot(x, bound, ":", color=STYLES["weak"]["color"], lw=2, label="Theorem 1's bound")
     case = cells[0].case
+    if case.rate:
+        x, rate = np.array([(c.case.value, c.case.rate) for c in cells if c.method == method]).T
+        axes.plot(x, rate, ":", color=GREY, lw=2, label="rate, up to a constant")
     values = sorted({cell.case.value or 0 for cell in cells})
     if values[0] > 0:
         axes.set_xscale("log")

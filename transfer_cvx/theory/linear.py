@@ -60,11 +60,11 @@ class LinearPair(TheoremBounds):
 
     def source_excess_risk(self, w: ArrayLike) -> float:
         """Definition 1 under the source."""
-        return self.source.squared_distance(w)
+        return self.source.squared_distance(self._coefficients(w))
 
     def target_excess_risk(self, w: ArrayLike) -> float:
         """Definition 1 under the target."""
-        return self.target.squared_distance(w)
+        return self.target.squared_distance(self._coefficients(w))
 
     def weak_modulus(self, eps: float) -> float:
         """Definition 3: the worst excess target risk among those of excess source risk `eps`.
@@ -146,6 +146,11 @@ class LinearPair(TheoremBounds):
             for name, n in {"n_source": n_source, "n_target": n_target}.items()
         )
         return min(target, self._stretched(source) + 2 * self._shift)
+
+    def _coefficients(self, w: ArrayLike) -> Array:
+        if np.shape(w) != self.source.center.shape:
+            raise ValueError(f"w has shape {np.shape(w)}; give {self.source.center.shape}.")
+        return np.asarray(w, float)
 
     @cached_property
     def _shift(self) -> float:

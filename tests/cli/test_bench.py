@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from transfer_cvx.cli.main import main
+
+
+def test_default_table_has_the_baselines_and_real_data(capsys):
+    assert main(["bench", "--repeats", "2"]) == 0
+    out = capsys.readouterr().out
+    assert out.splitlines()[1].split() == [
+        "scenario",
+        "auto",
+        "source-only",
+        "target-only",
+        "pooled",
+    ]
+    assert "flights from JFK" in out
+    assert "failed" not in out
+
+
+def test_full_suite_has_no_failed_fit(capsys, tmp_path):
+    assert main(["bench", "--full", "--repeats", "2", "--json", "--csv", f"{tmp_path}/a.csv"]) == 0
+    records = json.loads(capsys.readouterr().out)["results"]
+    assert [record for record in records if record["failures"]] == []
+    assert {r["parameter"] for r in records} >= {"shift", "n_target", "n_source", "n_features"}
+    assert len((tmp_path / "a.csv").read_text().splitlines()) == len(records) + 1
+
+
+def test_report_has_two_sweeps_the_sets_and_the_modulus(tmp_path):
+    page = tmp_path / "out.html"
+    assert main(["bench", "--only", "DENSE", "--repeats", "2", "--report", str(page)]) == 0
+    text = page.read_text(encoding="utf-8")
+    assert text.count("<img") == 4
+    assert "flights" not in text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--only", "harmless"], "harmful source"),
+        (["--repeats", "0"], "at least 2"),
+        (["--report", "missing/out.html"], "does not exist"),
+        (["--report", "out", "--csv", "./out"], "its own file"),
+    ],
+)
+def test_errors_are_one_line(capsys, monkeypatch, tmp_path, options, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["bench", *options]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
