@@ -1,0 +1,209 @@
+"""The scikit-learn face of linear transfer over a family of feature subsets."""
+
+import math
+from collections.abc import Hashable, Iterable, Sized
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from transfer_cvx._typing import Array
+from transfer_cvx.estimators.certificate import ASSUMPTIONS
+from transfer_cvx.estimators.inputs import check_labels, marked, target_labels
+from transfer_cvx.estimators.selection import check_choices
+from transfer_cvx.estimators.verdict import SelectionCertificate, certify_choice
+from transfer_cvx.methods.transfer import Settings, _pool
+from transfer_cvx.methods.union import Columns, UnionOutcome, choose_subset
+from transfer_cvx.moments import Moments
+from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.scan import scan
+from transfer_cvx.moments.statistics import merge, require_rows
+
+# Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
+MAX_CELLS = 30_000_000
+OVERHEAD_CELLS = 300
+
+
+class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
+    """Linear transfer in which the target's rows can reject features that only work in the source.
+
+    Parameters
+    ----------
+    subsets : list of lists of column numbers or names, optional
+        The rival sets of features. It pays when the source fits about equally well on several
+        and only some suit the target. By default: all features, and all but each one.
+    method : {"strong", "weak"}
+        Algorithm 2 or Algorithm 1.
+    tau : float
+        The chance that each confidence set fails.
+    calibration : {"auto", "gaussian"}
+        The size of each subset's ellipsoid, as for `TransferRegressor`.
+    solver : {"auto", "exact", "ecos", "scs", "clarabel"}
+    fit_intercept : bool
+    target : hashable, optional
+        The label in `sample_domain` of the target's rows. By default, negative integers.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,)
+        Zero outside the chosen subset.
+    intercept_ : float
+    index_ : int
+        The chosen subset's place in the family.
+    support_ : ndarray of bool, of shape (d,)
+        Its columns.
+    source_subsets_, target_subsets_ : ndarray of int
+        The subsets that each domain's rows could not rule out.
+    intersects_ : bool
+        Whether the source's confidence set met the target's.
+    certificate_ : SelectionCertificate
+
+    Examples
+    --------
+    Feature 1 is a copy of feature 0 in the source, and noise in the target.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2030, 2))
+    >>> X[:2000, 1] = X[:2000, 0]
+    >>> y = 2 * X[:, 0] + rng.normal(size=2030)
+    >>> model = SubsetTransferRegressor([[0], [1]]).fit(X, y, [1] * 2000 + [-1] * 30)
+    >>> model.source_subsets_.tolist(), model.index_, model.coef_.round(1).tolist()
+    ([0, 1], 0, [2.0, 0.0])
+    """
+
+    __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        subsets: Iterable[Iterable[int | str]] | None = None,
+        *,
+        method: str = "strong",
+        tau: float = 0.05,
+        calibration: str = "auto",
+        solver: str = "auto",
+        fit_intercept: bool = True,
+        target: Hashable | None = None,
+    ) -> None:
+        self.subsets = subsets
+        self.method = method
+        self.tau = tau
+        self.calibration = calibration
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.target = target
+
+    def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on rows of every domain; `sample_domain` says which are the target's."""
+        check_choices(self.method, self.tau, self.calibration, ("auto", "gaussian"))
+        settings = Settings(
+            self.method, self.tau, self.calibration, self.solver, self.fit_intercept
+        )
+        sources, target, rows = split_domains(X, y, sample_domain, sample_weight, self.target)
+        family = _family(self.subsets, rows.width, rows.names)
+        source = _pool(list(sources.values())) if sources else None
+        outcome = choose_subset(source, target, rows, family, settings)
+        validate_data(self, X, skip_check_array=True)
+        self.index_ = outcome.choice.hypothesis.subset
+        self.support_ = np.isin(np.arange(rows.width), family[self.index_])
+        self.intercept_, self.coef_ = outcome.frame.coefficients(outcome.point)
+        self.source_subsets_ = np.flatnonzero(outcome.source.subsets.members)
+        self.target_subsets_ = np.flatnonzero(outcome.target.subsets.members)
+        labels = [rows.names[at] if rows.names else at for at in family[self.index_].tolist()]
+        self.certificate_ = self._certify(outcome, f"subset {self.index_}, features {labels}")
+        self.intersects_ = self.certificate_.meets
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The fitted response for each row of `X`."""
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, reset=False, accept_sparse="csr")
+        return X @ self.coef_ + self.intercept_
+
+    def summary(self) -> str:
+        """The certificate in plain words."""
+        check_is_fitted(self, "certificate_")
+        return str(self.certificate_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _certify(self, outcome: UnionOutcome, chosen: str) -> SelectionCertificate:
+        distance = math.sqrt(outcome.reach) / outcome.frame.shrink[-1]
+        guarantee = "Guarantee: none from the target, whose rows are too few to estimate the noise."
+        if distance < math.inf:
+            guarantee = (
+                f"Guarantee: with about {1 - self.tau:.4g} confidence, predictions on the observed "
+                f"target rows are within {distance:.3g} (root mean square) of those of the "
+                f"target's best fit in the family. This assumes {ASSUMPTIONS[self.calibration]}."
+            )
+        overlap = outcome.choice.overlap
+        return certify_choice(
+            outcome.source.subsets,
+            outcome.target.subsets,
+            chosen=chosen,
+            method=self.method,
+            calibration=self.calibration,
+            tau=self.tau,
+            meets=overlap.common is not None,
+            margin=math.sqrt(overlap.scale),
+            risk_bound=None,
+            guarantee=guarantee,
+        )
+
+
+def split_domains(
+    X: Any, y: Any, sample_domain: Any, sample_weight: Any, target: Hashable | None
+) -> tuple[dict[Any, Moments], Moments, Table]:
+    """Each source's moments, the target's moments, and the target's rows."""
+    table = Table.of(X, column_or_1d(y, warn=True), sample_weight)
+    if sample_domain is None:
+        return {}, require_rows(scan(table).get(None)), table.where(np.ones(len(table), bool))
+    labels = check_labels(sample_domain, len(table))
+    domains = scan(table, labels)
+    wanted = target_labels(domains, target)
+    own = require_rows(merge(*(domains.pop(label) for label in wanted)))
+    return domains, own, table.where(marked(labels, wanted))
+
+
+def _family(subsets: Any, width: int, names: tuple[str, ...] | None) -> list[Columns]:
+    """Each subset as sorted column numbers."""
+    if subsets is None:
+        every = np.arange(width)
+        subsets = chain([every], (np.delete(every, at) for at in every if width > 1))
+    elif not (isinstance(subsets, Sized) and len(subsets)):
+        raise ValueError("subsets must be a list of lists of columns, as in [[0, 1], [2]].")
+    places = {name: at for at, name in enumerate(names or ())}
+    family, cells = [], 0
+    for subset in subsets:
+        family.append(_columns(subset, width, places))
+        cells += len(family[-1]) ** 2 + width + OVERHEAD_CELLS
+        if cells > MAX_CELLS:
+            raise ValueError(
+                f"The family is too large after {len(family):,} subsets: the limit is about "
+                "300 subsets of 300 features, or 70,000 of 10. List fewer or smaller subsets."
+            )
+    return family
+
+
+def _columns(subset: Any, width: int, places: dict[str, int]) -> Columns:
+    if isinstance(subset, str) or not isinstance(subset, Iterable) or not (given := list(subset)):
+        raise ValueError(
+            f"subsets holds {subset!r}; each subset must list one or more columns, "
+            "as in [[0, 1], [2]]."
+        )
+    columns = [places.get(column, column) for column in given]
+    for column in columns:
+        if isinstance(column, bool) or not (
+            isinstance(column, int | np.integer) and 0 <= column < width
+        ):
+            named = f", or names from {list(places)[:10]}" if places else ""
+            raise ValueError(
+                f"subsets holds the column {column!r}, which X lacks; "
+                f"give numbers from 0 to {width - 1}{named}."
+            )
+    return np.unique(columns)
