@@ -1,0 +1,53 @@
+"""Small tables for the tests of files and commands."""
+
+import numpy as np
+import pandas as pd
+
+from transfer_cvx.tables.columns import Roles
+from transfer_cvx.tables.reading import ReadOptions
+from transfer_cvx.tables.study import Reader
+
+
+def houses(rows, seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "area": rng.uniform(20, 3000, rows).round(2),
+            "slope": rng.normal(size=rows).round(4),
+            "city": rng.choice(["bergen", "new york", "oslo"], rows, p=[0.2, 0.2, 0.6]),
+        }
+    )
+    price = 0.01 * table.area - 2 * table.slope + 3 * (table.city == "bergen") + shift
+    return table.assign(price=(price + rng.normal(size=rows)).round(2))
+
+
+def encoded(table):
+    """The features of `houses`, made without the code under test."""
+    cities = {f"city={city}": 1.0 * (table.city == city) for city in ("bergen", "new york")}
+    return table[["area", "slope"]].assign(**cities)
+
+
+def reader(y="price", options=None, **roles):
+    return Reader(Roles(y, **roles), options or ReadOptions())
+
+
+def write(table, path, **style):
+    table.to_csv(path, **{"index": False} | style)
+    return str(path)
+
+
+def study_of(folder, source, target, **settings):
+    paths = write(source, folder / "source.csv"), write(target, folder / "target.csv")
+    return reader(**settings).separate(paths[:1], paths[1])
+
+
+def names(study):
+    return [term.name for term in study.encoding.terms]
+
+
+def assert_same_moments(found, expected):
+    found = found.aligned_with(expected)
+    assert found.count == expected.count
+    np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-10, atol=1e-12)
+    scale = np.sqrt(np.outer(*[expected.scatter.diagonal() + 1e-12] * 2))
+    np.testing.assert_allclose(found.scatter / scale, expected.scatter / scale, atol=1e-9)

@@ -1,0 +1,148 @@
+"""Which columns a fit uses, and whether each holds numbers or categories."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from transfer_cvx.tables.profile import Profile
+from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.text import fold, suggest
+
+MAX_CATEGORIES = 1_000
+FEW = 10
+KEY_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
+COUNTER_NAME = re.compile(r"(?i)(#|no\.?|nr\.?|index|idx|row([ _]?(no|num|number))?|unnamed: \d+)$")
+DATE_NAME = re.compile(r"(?i)(^|(?<!to)[\W_])(date|datetime|timestamp)$")
+NUMBER, CATEGORY = "number", "category"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The user's say about columns. With no `features`, every other column is a candidate."""
+
+    y: str
+    weight: str | None = None
+    domain: str | None = None
+    features: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    @property
+    def reserved(self) -> list[str]:
+        return [name for name in (self.y, self.weight, self.domain) if name is not None]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The feature columns, and for each other candidate the reason it was left out."""
+
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def choose_columns(
+    tables: Sequence[Table], summaries: Mapping[str, Columns], roles: Roles
+) -> Columns:
+    """The columns that every table and summary has, spelt as in the first table."""
+    offers = {str(table.path): table.names for table in tables}
+    offers |= {name: [*own.numbers, *own.categories] for name, own in summaries.items()}
+    known = {fold(name): name for names in reversed(offers.values()) for name in names}
+    roles = replace(
+        roles,
+        features=_look_up(roles.features, known),
+        drop=_look_up(roles.drop, known),
+        categorical=_look_up(roles.categorical, known),
+    )
+    candidates = _candidates(known, roles)
+    for table in tables:
+        for name in roles.reserved:
+            table.place(name)
+    absent = _absent(candidates, offers, insist=bool(roles.features))
+    # A summary is already encoded, so it settles the kind of its columns.
+    settled = {fold(name): NUMBER for own in summaries.values() for name in own.numbers}
+    settled |= {fold(name): CATEGORY for own in summaries.values() for name in own.categories}
+    settled |= dict.fromkeys(map(fold, roles.categorical), CATEGORY)
+    kinds = {
+        name: absent.get(name)
+        or settled.get(fold(name))
+        or _kind(name, [table.profile(name) for table in tables], bool(roles.features))
+        for name in candidates
+    }
+    return Columns(
+        tuple(name for name, kind in kinds.items() if kind == NUMBER),
+        tuple(name for name, kind in kinds.items() if kind == CATEGORY),
+        {name: kind for name, kind in kinds.items() if kind not in (NUMBER, CATEGORY)},
+    )
+
+
+def _look_up(names: Sequence[str], known: Mapping[str, str]) -> tuple[str, ...]:
+    """The columns meant, where "a,b" is two unless there is a column of that very name."""
+    parts = [
+        part for name in names for part in ([name] if fold(name) in known else name.split(","))
+    ]
+    parts = [part for part in parts if part.strip()]
+    for part in parts:
+        if fold(part) not in known:
+            raise ValueError(f"no file has a column {part!r}; {suggest(part, known.values())}")
+    return tuple(parts)
+
+
+def _candidates(known: Mapping[str, str], roles: Roles) -> list[str]:
+    taken = list(map(fold, roles.reserved))
+    for name in (*roles.reserved, *roles.features):
+        if taken.count(fold(name)) > (name not in roles.features):
+            raise ValueError(f"column {name!r} is given two roles; y, weight, domain or feature")
+    unwanted = {*taken, *map(fold, roles.drop)}
+    wanted = dict.fromkeys(map(fold, roles.features)) or known
+    return [known[key] for key in wanted if key not in unwanted]
+
+
+def _absent(
+    candidates: Sequence[str], offers: Mapping[str, Sequence[str]], insist: bool
+) -> dict[str, str]:
+    """Why each column that some file lacks is left out. A likely misspelling is an error."""
+    keys = {file: set(map(fold, names)) for file, names in offers.items()}
+    lacking = {
+        name: file for name in candidates for file in reversed(keys) if fold(name) not in keys[file]
+    }
+    odd = set(map(fold, lacking))
+    for name, file in list(lacking.items())[: FEW**2]:  # comparing all pairs is quadratic
+        if insist:
+            raise ValueError(f"{file} has no column {name!r}; {suggest(name, offers[file])}")
+        if near := get_close_matches(fold(name), odd & keys[file], n=1, cutoff=0.8):
+            raise ValueError(
+                f"{file} has no column {name!r} but has {near[0]!r}; "
+                "spell them alike, or leave them out with --drop"
+            )
+    return {name: f"not in {file}" for name, file in lacking.items()}
+
+
+def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
+    """NUMBER, CATEGORY or the reason to leave the column out. A `chosen` one is never left out."""
+    most = max(profiles, key=lambda profile: profile.filled)
+    whole = 0 < most.numbers == most.whole_numbers
+    counts_rows = FEW < most.distinct == most.filled and COUNTER_NAME.match(name)
+    keyed = whole and not chosen and (KEY_NAME.search(name) or counts_rows)
+    if DATE_NAME.search(name) and not chosen:  # even as serial numbers
+        return "dates or times"
+    if not keyed and (not most.filled or any(map(_mostly_numbers, profiles))):
+        return NUMBER
+    if 2 * most.dates > most.filled:
+        if chosen:
+            raise ValueError(
+                f"column {name!r} holds dates or times; derive a number from it, such as the "
+                "month, or pass it to --categorical"
+            )
+        return "dates or times"
+    varied = most.distinct > min(max(FEW, most.filled / 3), MAX_CATEGORIES)
+    if not chosen and (varied or 1 < most.distinct == most.filled):
+        units = 2 * most.with_units > most.filled
+        return "numbers with units in the cells" if units else "an identifier or free text"
+    return CATEGORY
+
+
+def _mostly_numbers(profile: Profile) -> bool:
+    by_value = profile.distinct_numbers > max(FEW, profile.distinct / 2)
+    return by_value or 0 < profile.filled <= 2 * profile.numbers

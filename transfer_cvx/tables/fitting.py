@@ -1,0 +1,66 @@
+"""A model fitted to a study, within the bounds that the user put on named coefficients."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.tables.cells import Term
+from transfer_cvx.tables.domain import check_limit
+from transfer_cvx.tables.saving import Model
+from transfer_cvx.tables.study import Study
+from transfer_cvx.tables.text import fold, suggest
+
+
+class Bound(NamedTuple):
+    """Limits on the coefficient called `name`, or with None on that of every numeric column."""
+
+    name: str | None
+    lower: float = -math.inf
+    upper: float = math.inf
+
+
+def resolve_bounds(bounds: Sequence[Bound], study: Study) -> tuple[Array, Array] | None:
+    """One lower and one upper limit for each feature. Limits on the same one all hold."""
+    if not bounds:
+        return None
+    terms = study.encoding.terms
+    lower, upper = np.full(len(terms), -math.inf), np.full(len(terms), math.inf)
+    for name, low, high in bounds:
+        at = _places(name, terms, study.left_out)
+        lower[at], upper[at] = np.maximum(lower[at], low), np.minimum(upper[at], high)
+    for at_odds in np.flatnonzero(lower > upper):
+        raise ValueError(
+            f"the limits on {terms[at_odds].name!r} contradict each other: "
+            f"at least {lower[at_odds]:g} and at most {upper[at_odds]:g}"
+        )
+    return lower, upper
+
+
+def _places(name: str | None, terms: Sequence[Term], left_out: Mapping[str, str]) -> list[int]:
+    if name is None:
+        return [at for at, term in enumerate(terms) if term.level is None]
+    if places := [at for at, term in enumerate(terms) if fold(term.name) == fold(name)]:
+        return places
+    reasons = {fold(column): f"it was left out ({reason})" for column, reason in left_out.items()}
+    advice = reasons.get(fold(name)) or suggest(name, (term.name for term in terms))
+    raise ValueError(f"there is no coefficient {name!r} to limit; {advice}")
+
+
+def is_wide(study: Study, rows: int) -> bool:
+    return False
+
+
+def fit_study(study: Study, parameters: dict[str, Any]) -> Model:
+    """Fit `TransferRegressor(**parameters)`, as it would be fitted to the same rows in Python."""
+    from transfer_cvx.estimators.regressor import TransferRegressor
+
+    model = TransferRegressor(**parameters)
+    check_limit(len(study.encoding.terms))
+    sources = {name: source.moments() for name, source in study.sources.items()}
+    result = model.fit_moments(sources, study.target.data).result_
+    names = tuple(term.name for term in study.encoding.terms)
+    return Model(parameters, replace(result, feature_names=names), study.encoding)

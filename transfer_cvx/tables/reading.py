@@ -1,0 +1,143 @@
+"""The one way into a table on disk: its column names, what they hold, and its rows in batches."""
+
+import csv
+import glob
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from python_calamine import CalamineError
+from tqdm import tqdm
+
+from transfer_cvx.tables.delimited import Delimited
+from transfer_cvx.tables.formats import Parquet, Workbook
+from transfer_cvx.tables.profile import Profile, decimal_mark, profile_columns, tally_cells
+from transfer_cvx.tables.text import MISSING, fold, label, suggest
+
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file cannot say for itself."""
+
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    na: tuple[str, ...] = ()
+
+    @property
+    def missing(self) -> frozenset[str]:
+        return MISSING.union(map(fold, self.na), map(label, self.na))
+
+    @property
+    def sentinels(self) -> list[float]:
+        """The numbers, such as -999, that stand for a missing value."""
+        return (
+            pl.Series(self.na, dtype=pl.String)
+            .cast(pl.Float64, strict=False)
+            .drop_nulls()
+            .to_list()
+        )
+
+
+def find_files(pattern: str) -> list[Path]:
+    """The file of that name or, if there is none, the files that match it as a glob."""
+    names = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))
+    if not names:
+        raise FileNotFoundError(f"{pattern}: no such file")
+    for name in names:
+        if not Path(name).is_file():
+            raise ValueError(f"{name} is a folder or a pipe; name a file, or a glob in quotes")
+    return [Path(name) for name in names]
+
+
+class Table:
+    """An open file. Batches name columns by position, so no user's text enters an expression.
+
+    `wanted` are names expected in the header, which tell it from titles and notes above it.
+    """
+
+    def __init__(self, path: Path, wanted: Iterable[str], options: ReadOptions) -> None:
+        self.path, self.options = path, options
+        with _explained(path):
+            self._file = _open(path, set(map(fold, wanted)), options)
+            self.header = [name.strip() for name in self._file.header]
+            if not any(self.header):
+                raise ValueError(f"{path} is empty")
+            cells = tally_cells(self._file.sample())
+        self.names = [name for name in self.header if name]
+        self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
+        if len(self._places) < len(self.names):
+            twice = Counter(map(fold, self.names)).most_common(1)[0][0]
+            raise ValueError(f"{path} has more than one column named {twice!r}; rename one")
+        self.decimal = decimal_mark(cells, self._file.delimiter, options.decimal, path)
+        self._profiles = profile_columns(cells, options.missing)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._places
+
+    def place(self, name: str) -> str:
+        """What batches call the column `name`."""
+        if name not in self:
+            raise ValueError(f"{self.path} has no column {name!r}; {suggest(name, self.names)}")
+        return self._places[fold(name)]
+
+    def spelling(self, name: str) -> str:
+        return self.header[int(self.place(name))]
+
+    @property
+    def unnamed(self) -> list[str]:
+        """Columns that hold something but have no name, such as a saved index."""
+        filled = [int(at) for at, profile in self._profiles.items() if profile.filled]
+        return [f"column {at + 1}" for at in sorted(filled) if not self.header[at]]
+
+    def profile(self, name: str) -> Profile:
+        return self._profiles.get(self.place(name), Profile())
+
+    def frames(self, numbers: Iterable[str] = (), progress: bool = False) -> Iterator[pl.DataFrame]:
+        """The rows in order. Columns are text, but those in `numbers` may already be numeric."""
+        gaps = {self.place(name): self.profile(name).gap for name in numbers}
+        size = self.path.stat().st_size
+        # Shown on a terminal only, and only once the wait is long enough to notice.
+        hidden = None if progress else True
+        style = {"unit": "B", "unit_scale": True, "delay": 0.5, "leave": False}
+        bar = tqdm(desc=self.path.name, total=size, disable=hidden, **style)
+        with _explained(self.path), bar:
+            for frame, share in self._file.frames(gaps, self.decimal):
+                if frame.height:
+                    yield frame
+                bar.update(int(share * size) - bar.n)
+
+
+def _open(
+    path: Path, wanted: Collection[str], options: ReadOptions
+) -> Delimited | Parquet | Workbook:
+    if path.suffix.lower() in PARQUET:
+        return Parquet(path)
+    if path.suffix.lower() in WORKBOOKS:
+        return Workbook(path, wanted, options.sheet)
+    return Delimited(path, wanted, options.encoding)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not text in the expected encoding ({error}); "
+            "name the right one, as in --encoding cp1252 or --encoding utf-16"
+        ) from None
+    except csv.Error as error:
+        raise ValueError(
+            f"{path}: {error}; remove notes from among the rows, and check quotes and separators"
+        ) from None
+    except (pl.exceptions.PolarsError, CalamineError, EOFError, zlib.error, gzip.BadGzipFile) as e:
+        raise ValueError(f"{path} is damaged, or not what its extension says: {e}") from None

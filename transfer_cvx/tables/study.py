@@ -1,0 +1,203 @@
+"""From the user's files to domains that share one set of features."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from transfer_cvx._typing import Array
+from transfer_cvx.moments.scan import MAX_DOMAINS
+from transfer_cvx.tables.cells import GAP, Batch, Cells, Term, batches
+from transfer_cvx.tables.columns import Columns, Roles, choose_columns
+from transfer_cvx.tables.domain import Counts, Domain, Tally, check_limit
+from transfer_cvx.tables.encoding import Encoding, align, columns_of
+from transfer_cvx.tables.reading import ReadOptions, Table, find_files
+from transfer_cvx.tables.saving import Summary
+from transfer_cvx.tables.text import fold, label, suggest
+
+TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+
+
+@dataclass(frozen=True)
+class Study:
+    """Sources and a target under one encoding, and what was set aside on the way."""
+
+    encoding: Encoding
+    sources: dict[str, Domain]
+    target: Domain
+    target_name: str
+    left_out: dict[str, str]
+    without_domain: int = 0
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads files once each. A name may be a glob, whose files are parts of one table."""
+
+    roles: Roles
+    options: ReadOptions
+    progress: bool = False
+
+    def separate(self, sources: Sequence[str], target: str) -> Study:
+        """A study of one target table and of sources that are tables or moments files."""
+        files = dict(zip([target, *sources], _distinct_files([target, *sources]), strict=True))
+        shared = {name: paths for name, paths in files.items() if _are_summaries(paths)}
+        summaries = {str(path): self._summary(path) for paths in shared.values() for path in paths}
+        if target in shared:
+            raise ValueError(f"the target {target} must be a table; only a source can be a summary")
+        tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
+        known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
+        columns = self._choose(list(tables.values()), known)
+        domains = {
+            name: self._gather(name, self._parts(table, files[name]), columns, name == target)
+            for name, table in tables.items()
+        }
+        domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
+        return self._study(domains, target, columns, tables[target])
+
+    def together(self, names: Sequence[str], target_label: str) -> Study:
+        """A study of one table, in which the domain column tells the target from the sources."""
+        paths = [path for found in _distinct_files(names) for path in found]
+        first, domain, wanted = self._open(paths[0]), str(self.roles.domain), label(target_label)
+        columns = self._choose([first], {})
+        tallies: dict[str, Tally] = {}
+        unplaced = 0
+        for batch, cells, y, weights in self._labelled(self._parts(first, paths), columns):
+            levels, codes = batch.labels(domain, frozenset())
+            if len(tallies.keys() | levels) > MAX_DOMAINS:
+                raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
+            groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+            for level, rows in zip(levels, groups, strict=True):
+                if level == GAP:
+                    unplaced += len(rows)
+                    continue
+                if level not in tallies:
+                    tallies[level] = Tally(columns, level == wanted)
+                tallies[level].add(cells[rows], y[rows], None if weights is None else weights[rows])
+        if wanted not in tallies:
+            raise ValueError(
+                f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
+            )
+        order = [
+            wanted,
+            *sorted(level for level in tallies.keys() - {wanted} if tallies[level].rows),
+        ]
+        domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
+        unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
+        return replace(self._study(domains, wanted, columns, first), without_domain=unplaced)
+
+    def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str]]:
+        """The moments of one source, with every category kept, and the columns left out."""
+        paths = [path for found in _distinct_files(names) for path in found]
+        first = self._open(paths[0])
+        columns = self._choose([first], {})
+        check_limit(len(columns.numbers))
+        domain = self._gather(" ".join(names), self._parts(first, paths), columns, False)
+        check_limit(len(domain.terms))
+        empty = dict.fromkeys(domain.empty_columns(), "no values")
+        terms = [term for term in domain.terms if term.column not in empty]
+        if not terms:
+            raise ValueError(f"the feature columns have no values: {', '.join(empty)}")
+        # In a fixed order, so that the file does not show which category came first.
+        domain = domain.over(sorted(terms, key=lambda term: term.name))
+        y = first.spelling(self.roles.y)
+        return Summary(domain.moments(), y, domain.terms, domain.counts), columns.left_out | empty
+
+    def _open(self, path: Path) -> Table:
+        return Table(path, [*self.roles.reserved, *self.roles.features], self.options)
+
+    def _parts(self, first: Table, paths: Sequence[Path]) -> Iterator[Table]:
+        yield first
+        yield from map(self._open, paths[1:])
+
+    def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
+        columns = choose_columns(tables, summaries, self.roles)
+        if not (columns.numbers or columns.categories):
+            raise ValueError(f"no column can serve as a feature; left out: {columns.left_out}")
+        return columns
+
+    def _summary(self, path: Path) -> Summary:
+        summary = Summary.load(path)
+        if not summary.terms:
+            raise ValueError(f"{path} does not name its features; make it from a data frame")
+        if summary.y is not None and fold(summary.y) != fold(self.roles.y):
+            raise ValueError(f"{path} was made with --y {summary.y!r}, not {self.roles.y!r}")
+        return summary
+
+    def _labelled(
+        self, tables: Iterable[Table], columns: Columns
+    ) -> Iterator[tuple[Batch, Cells, Array, Array | None]]:
+        y, weight = self.roles.y, self.roles.weight
+        numbers = [*columns.numbers, y, *([weight] if weight else [])]
+        for table in tables:
+            batch = None
+            for batch in batches(table, numbers, self.progress):
+                weights = batch.numbers([weight])[:, 0] if weight else None
+                if weight and weights is not None and (weights < 0).any():
+                    raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
+                yield batch, batch.cells(columns), batch.numbers([y])[:, 0], weights
+            if batch:
+                _refuse_totals(batch)
+
+    def _gather(
+        self, name: str, tables: Iterable[Table], columns: Columns, is_target: bool
+    ) -> Domain:
+        tally = Tally(columns, is_target)
+        for _, cells, y, weights in self._labelled(tables, columns):
+            tally.add(cells, y, weights)
+        return self._finish(tally, name)
+
+    def _finish(self, tally: Tally, name: str) -> Domain:
+        if not tally.rows:
+            weighted = " and a positive weight" if self.roles.weight else ""
+            raise ValueError(f"{name} has no rows with a value of {self.roles.y!r}{weighted}")
+        return tally.finish()
+
+    def _study(
+        self, domains: dict[str, Domain], target: str, columns: Columns, first: Table
+    ) -> Study:
+        used = {*columns.numbers, *columns.categories}
+        order = [name for name in first.names if name in used]
+        encoding, idle = align(first.spelling(self.roles.y), order, domains, domains[target])
+        aligned = {name: domains.pop(name).over(encoding.terms) for name in list(domains)}
+        own = aligned.pop(target)
+        unnamed = dict.fromkeys(first.unnamed, "no name in the header")
+        return Study(encoding, aligned, own, target, unnamed | columns.left_out | idle)
+
+
+def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
+    """The files behind each name. Rows read twice would pass for independent evidence."""
+    found, seen = [find_files(name) for name in names], set()
+    for path in (path for paths in found for path in paths):
+        if path.resolve() in seen:
+            raise ValueError(f"{path} is given twice; each file belongs to one domain")
+        seen.add(path.resolve())
+    return found
+
+
+def _are_summaries(paths: Sequence[Path]) -> bool:
+    """By content, since a moments file may have any name."""
+    with paths[0].open("rb") as file:
+        return paths[0].suffix.lower() == ".json" or file.read(10) == b'{"format":'
+
+
+def _adopt(summary: Summary, columns: Columns, name: str) -> Domain:
+    """A summary's terms, under the study's spelling of the columns."""
+    spelt = {fold(column): column for column in (*columns.numbers, *columns.categories)}
+    terms = tuple(Term(spelt.get(fold(t.column), t.column), t.level) for t in summary.terms)
+    if clash := set(columns_of(terms).numbers).intersection(columns.categories):
+        raise ValueError(
+            f"{name} has {min(clash)!r} as a number, but here it is a category; "
+            "summarize again with --categorical, or use --drop"
+        )
+    return Domain(terms, summary.moments, summary.counts or Counts(summary.moments.count))
+
+
+def _refuse_totals(last: Batch) -> None:
+    text = last.frame.select(pl.col(pl.String))
+    for column in text.iter_columns():
+        cell = column[-1]
+        if cell and fold(cell) in TOTALS and (column == cell).sum() == 1:
+            raise ValueError(f"{last.table.path} ends in a row of totals ({cell!r}); remove it")

@@ -1,0 +1,89 @@
+"""What the text in a cell means: a name, a number, a date or a gap."""
+
+import unicodedata
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+import polars as pl
+
+MISSING = frozenset(
+    {"", "-", "--", "\u2013", "\u2014", ".", "?", "\\n", "missing", "nan", "nat", "none", "null"}
+    | {"na", "n/a", "n.a.", "n.a", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!"}
+    | {"#value!"}
+)
+
+# Wider than what parses: "$1,200" and "45%" are numbers in need of repair, not categories.
+NUMBER_LIKE = r"^[-+\u2212(]?[$€£¥]? ?-?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[%$€£)-]?$"
+WITH_UNIT = r"^-?\d+([.,]\d+ ?| )[\pL°][\pL/23]{0,4}$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_LIKE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|(19|20)\d\d-[01]\d|\d\d?:\d\d.*"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} (\d\d?,? )?\d{{4}})([t ,].*)?$"
+)
+
+
+def fold(text: str) -> str:
+    """The form in which names and categories are compared.
+
+    Examples
+    --------
+    >>> fold(" New  York ") == fold("new york")
+    True
+    """
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def label(text: str | None) -> str:
+    """A cell as a category, without the final "." or ".0" that only some files give it."""
+    folded = fold(text or "").rstrip(".")
+    whole, _, fraction = folded.replace(",", ".").partition(".")
+    return whole if fraction in ("0", "00") and whole.lstrip("-").isdecimal() else folded
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest one, or the choices."""
+    known = {fold(other): other for other in names}
+    if near := get_close_matches(fold(name), known, n=1):
+        return f"did you mean {known[near[0]]!r}?"
+    more = ", ..." if len(known) > 20 else ""
+    return f"choose among {', '.join(repr(other[:40]) for other in [*known.values()][:20])}{more}"
+
+
+def written_with(mark: str) -> str:
+    """A pattern for the numbers that only the decimal mark `mark` explains."""
+    other = "," if mark == "." else "."
+    return (
+        rf"^[-+\u2212]?((0?|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}})|\d+[{mark}]\d+e.+"
+        rf"|\d{{1,3}}([{other}'\s]\d{{3}})+[{mark}]\d+|\d{{1,3}}([{other}]\d{{3}}){{2,}})$"
+    )
+
+
+def parse_numbers(
+    cells: pl.Series, decimal: str | None, missing: Collection[str]
+) -> tuple[pl.Series, int | None]:
+    """Text as floats, null where missing, and the position of the first cell that is neither.
+
+    With `decimal` unknown, a comma is accepted neither as a decimal mark nor between thousands.
+    """
+    if decimal == ",":
+        plain = cells.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+    else:
+        plain = cells
+    values = plain.cast(pl.Float64, strict=False)
+    odd = (values.is_null() & cells.is_not_null()).arg_true()
+    if odd.is_empty():
+        return values, None
+    text = cells.gather(odd).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    repaired = _ungroup(text.str.replace("\u2212", "-", literal=True), decimal)
+    wrong = odd.filter(repaired.is_null() & ~text.is_in(list(missing)))
+    return values.scatter(odd, repaired), None if wrong.is_empty() else wrong[0]
+
+
+def _ungroup(text: pl.Series, decimal: str | None) -> pl.Series:
+    group = "[ '\u2019" + {".": ",", ",": ".", None: ""}[decimal] + "]"
+    cell = pl.first()
+    grouped = cell.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal or '.'}]\d*)?$")
+    bare = pl.when(grouped).then(cell.str.replace_all(group, "")).otherwise(cell)
+    if decimal == ",":
+        bare = bare.str.replace_many([".", ","], ["x", "."])
+    return text.to_frame().select(bare.cast(pl.Float64, strict=False)).to_series()
