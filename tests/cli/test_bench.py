@@ -20,7 +20,10 @@ def test_default_table_has_the_baselines_and_real_data(capsys):
 
 
 def test_full_suite_has_no_failed_fit(capsys, tmp_path):
-    assert main(["bench", "--full", "--repeats", "2", "--json", "--csv", f"{tmp_path}/a.csv"]) == 0
+    assert (
+        main(["bench", "--full", "--jobs=1", "--repeats=2", "--json", f"--csv={tmp_path}/a.csv"])
+        == 0
+    )
     records = json.loads(capsys.readouterr().out)["results"]
     assert [record for record in records if record["failures"]] == []
     assert {r["parameter"] for r in records} >= {"shift", "n_target", "n_source", "n_features"}

@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 from scipy.stats import binomtest
 
 from tests.guarantees.regression import (
+    PAPER,
     TAU,
     assert_often_enough,
     for_all_problems,
@@ -16,6 +17,7 @@ from tests.guarantees.regression import (
     make_problem,
     proposition_8_eps,
 )
+from transfer_cvx import Moments, TransferRegressor
 from transfer_cvx.theory.farthest import farthest
 
 DRAWS = 200
@@ -134,3 +136,15 @@ def test_gaussian_sets_have_exactly_their_level():
     problems = [make_problem(seed, 3, 10, 8, shift=0) for seed in range(2 * DRAWS)]
     held = [p.fit("weak", "gaussian").target_set_.contains(p.pair.target.center) for p in problems]
     assert binomtest(sum(held), len(held), 1 - TAU).pvalue > 1e-3, "the level is wrong"
+
+
+def test_remark_8_with_no_target_rows_the_weak_modulus_bounds_the_risk():
+    def check(problem):
+        pair = problem.pair
+        model = TransferRegressor("weak", calibration=PAPER, fit_intercept=False)
+        model.fit_moments(Moments.from_arrays(*problem.source), None)
+        np.testing.assert_allclose(model.coef_, np.linalg.lstsq(*problem.source[:2])[0])
+        eps_source = farthest(pair.source, model.source_set_)[0]
+        assert pair.target_excess_risk(model.coef_) <= pair.theorem1_bound(np.inf, eps_source)
+
+    for_all_problems(check, shifts=[0, 30], examples=20)

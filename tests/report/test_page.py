@@ -24,6 +24,7 @@ def test_page_is_self_contained_and_text_stays_text(results):
     page = render_page(results, NAME, [NAME, f"{NAME}\n{NAME}"])
     assert "<script" not in page
     assert "failed on 3 of 3 draws" in page
+    assert page.count('class="best"') == 2
     [source] = re.findall(r'(?:src|href)="([^"]*)"', page)
     svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
     assert ElementTree.fromstring(svg).tag.endswith("svg")

@@ -1,5 +1,6 @@
 """The scenarios that `transfer-cvx bench` runs."""
 
+from transfer_cvx.bench import finite_problems as finite
 from transfer_cvx.bench.draw import Scenario, Sweep
 from transfer_cvx.bench.holdout import Holdout
 from transfer_cvx.bench.simulation import Simulation
@@ -37,8 +38,6 @@ def quick_suite() -> list[Scenario | Sweep]:
 
 def full_suite() -> list[Scenario | Sweep]:
     """Every scenario, and sweeps over shift, target size, source size and dimension."""
-    from transfer_cvx.bench import finite_problems as finite  # estimators only this suite needs
-
     return [
         *quick_suite(),
         Simulation("blind source", blind=5),
@@ -53,5 +52,5 @@ def full_suite() -> list[Scenario | Sweep]:
         Sweep(COVARIATE_SHIFT, "n_source", (300, 1000, 3000, 10_000, 30_000)),
         Sweep(DENSE_SHIFT, "n_features", (2, 5, 10, 20, 40)),
         Sweep(flights(), "n_target", (20, 40, 80, 160, 320)),
-        Sweep(finite.LowerBoundFamily(), "n_source", (30, 100, 300, 1000, 3000, 10_000)),
+        Sweep(finite.LowerBoundFamily(points=4), "n_source", (30, 100, 300, 1000, 3000, 10_000)),
     ]

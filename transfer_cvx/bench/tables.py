@@ -45,14 +45,15 @@ def means_table(cells: Sequence[Cell]) -> Table:
     """A row for each case and a column for each method."""
     first = cells[0].case
     rows: list[list[str]] = []
-    best = set()
+    best: set[tuple[int, int]] = set()
     for case, row in grouped(cells, lambda cell: cell.case).items():
         means = [math.inf if cell.mean is None else cell.mean for cell in row]
-        best.add((len(rows), 1 + means.index(min(means))))
+        least = [j for j, mean in enumerate(means, 1) if mean - min(means) <= 1e-6 * abs(mean)]
+        best.update((len(rows), j) for j in least if means[j - 1] < math.inf)
         name = str(case.value) if case.parameter else case.scenario
         rows.append([name, *map(_mean, row), *([_number(case.rate)] if case.rate else [])])
-    title = f"{first.scenario}: {first.measure}" if first.parameter else first.measure
-    title = f"{title}, mean ± standard error over {cells[0].draws} draws"
+    title = f"{first.scenario}, by {first.parameter}: " if first.parameter else ""
+    title += f"{first.measure}, mean ± standard error over {cells[0].draws} draws"
     header = [first.parameter or "scenario", *(cell.method for cell in row)]
     header += ["rate"] if first.rate else []
     return Table(title, header, rows, frozenset(best))

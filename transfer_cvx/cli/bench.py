@@ -8,7 +8,7 @@ EXAMPLES = """\
 examples:
   transfer-cvx bench                     auto against source-only, target-only and pooled
   transfer-cvx bench --details           with tails, paired differences and fit times
-  transfer-cvx bench --full --jobs 2 --report out.html
+  transfer-cvx bench --full --report out.html
   transfer-cvx bench --full --only harmful --csv results.csv
 """
 
@@ -26,7 +26,7 @@ def add_parser(subparsers: Any) -> None:
     option("--only", nargs="+", metavar="TEXT", help="scenarios whose names contain any of these")
     option("--repeats", type=int, default=50, metavar="N", help="draws of each (default: 50)")
     option("--seed", type=int, default=0, metavar="N", help="of the draws (default: 0)")
-    option("--jobs", type=int, default=1, metavar="N", help="processes, -1 for all (default: 1)")
+    option("--jobs", type=int, metavar="N", help="processes (default: 1; up to 4 with --full)")
     option("--details", action="store_true", help="print tails, paired gaps, bounds and times")
     option("--json", action="store_true", help="print JSON in place of tables")
     option("--csv", type=Path, metavar="FILE", help="also write the results as CSV")
@@ -35,6 +35,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from joblib import cpu_count
+
     from transfer_cvx import bench
     from transfer_cvx.tables.output import check_output, write_text
 
@@ -48,12 +50,13 @@ def run(args: argparse.Namespace) -> None:
     if args.report and not args.full:  # its pictures need sweeps, and their bound Algorithm 1
         suite += bench.suites.MAIN_SWEEPS
         methods = bench.BASIC_METHODS | {"weak": bench.METHODS["weak"]}
+    jobs = min(cpu_count(), 4) if args.full else 1  # a short run would not repay starting them
     results = bench.run(
         _chosen(suite, args.only) if args.only else suite,
         methods,
         repeats=args.repeats,
         seed=args.seed,
-        jobs=args.jobs,
+        jobs=jobs if args.jobs is None else args.jobs,
         progress=True,
     )
     if args.csv:

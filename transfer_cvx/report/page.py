@@ -14,12 +14,12 @@ from transfer_cvx.report.pictures import new_figure, plot_sweep
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
-       max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
+       max-width: 74rem; margin: 2rem auto; padding: 0 1rem; }
 h2 { font-size: 1.1rem; margin: 2.5rem 0 .5rem; }
 h3 { font-size: .95rem; margin: 1.2rem 0 .2rem; }
 .wide { overflow-x: auto; }
-table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap;
+table { border-collapse: collapse; font-size: .8rem; font-variant-numeric: tabular-nums; }
+th, td { padding: .2rem .45rem; text-align: right; white-space: nowrap;
          border-bottom: 1px solid #ddd; }
 tr > :first-child { text-align: left; padding-left: 0; }
 .best { font-weight: 700; }
