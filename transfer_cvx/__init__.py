@@ -10,9 +10,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "Ellipsoid": "sets.ellipsoid",
     "Moments": "moments",
+    "Monotone": "sets.constraints",
+    "NormBall": "sets.constraints",
     "PaperConstants": "sets.calibration",
     "Rows": "moments",
     "SubsetTransferRegressor": "estimators.subsets",
+    "SumTo": "sets.constraints",
     "TargetKFold": "estimators.splitter",
     "TransferClassifier": "estimators.classifier",
     "TransferRegressor": "estimators.regressor",

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from transfer_cvx.methods.transfer import Outcome, Settings
+from transfer_cvx.methods.settings import Settings
+from transfer_cvx.methods.transfer import Outcome
 
 # A source counts as used when the answer leans on it at least this much.
 USED = 0.02
@@ -129,10 +130,10 @@ def certify(
             overlap.certain,
         )
         for (name, rows), share, overlap in zip(
-            sources, outcome.shares.tolist(), outcome.overlaps, strict=True
+            sources, outcome.shares, outcome.overlaps, strict=True
         )
     )
-    calibration = settings.calibration if isinstance(settings.calibration, str) else "paper"
+    calibration = settings.calibration_name
     scope, bound = _risk_bound(outcome, settings.tau)
     words = _in_words(scope, bound, outcome, settings)
     if scope != "none" or not outcome.target.fit.count:

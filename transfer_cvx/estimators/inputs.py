@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx.moments.scan import split_by_label
+from transfer_cvx.moments import Moments
+from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.scan import scan, split_by_label
+from transfer_cvx.moments.statistics import merge, require_rows
 
 
 def check_labels(sample_domain: Any, n: int) -> NDArray[Any]:
@@ -61,3 +64,16 @@ def target_mask(sample_domain: Any, n: int, target: Hashable | None) -> NDArray[
         return np.ones(n, dtype=bool)
     labels = check_labels(sample_domain, n)
     return marked(labels, target_labels((label for label, _ in split_by_label(labels)), target))
+
+
+def split_domains(
+    table: Table, sample_domain: Any, target: Hashable | None
+) -> tuple[dict[Hashable, Moments], Moments, Table]:
+    """In one pass: each source's moments, the target's moments, and the target's rows."""
+    if sample_domain is None:
+        return {}, require_rows(scan(table).get(None)), table.where(np.ones(len(table), bool))
+    labels = check_labels(sample_domain, len(table))
+    domains = scan(table, labels)
+    wanted = target_labels(domains, target)
+    own = require_rows(merge(*(domains.pop(label) for label in wanted)))
+    return domains, own, table.where(marked(labels, wanted))

@@ -1,34 +1,73 @@
 """The scikit-learn face of linear transfer."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from transfer_cvx._typing import Array
+from transfer_cvx.estimators import fitting
 from transfer_cvx.estimators.certificate import Certificate
-from transfer_cvx.estimators.inputs import check_labels, marked, target_labels
-from transfer_cvx.estimators.result import Result, Sets, fit_narrow
-from transfer_cvx.methods.transfer import METHODS, Settings
-from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.moments.rows import Table, check_features, read_block, refuse_non_finite, spans
-from transfer_cvx.moments.scan import scan
-from transfer_cvx.moments.statistics import merge, require_rows
-from transfer_cvx.sets.calibration import CALIBRATIONS, WIDENING, PaperConstants
+from transfer_cvx.estimators.result import Result
+from transfer_cvx.methods.settings import Settings
+from transfer_cvx.moments.rows import Table, check_features
+from transfer_cvx.sets.calibration import WIDENING, PaperConstants
 from transfer_cvx.sets.ellipsoid import Ellipsoid
-from transfer_cvx.solvers import SOLVERS
 
-Sources = Moments | Sequence[Moments] | Mapping[Any, Moments] | None
+Name = TypeVar("Name")
 
 
 class TransferRegressor(RegressorMixin, BaseEstimator):
-    """Placeholder docstring."""
+    """Linear regression for a small target sample, helped by related sources where they help.
 
+    Parameters
+    ----------
+    method : {"auto", "weak", "strong"}
+        "weak" and "strong" are Algorithms 1 and 2 of Hanneke and Kpotufe, with all sources
+        pooled. "auto" is this library's rule: more accurate, within the same confidence sets.
+    tau : float
+        The chance that a confidence set misses its domain's best linear fit.
+    calibration : {"auto", "gaussian", "paper"} or PaperConstants
+        How the sets are sized: robustly, as exact F-sets, or by Proposition 8.
+    solver : {"auto", "exact", "ecos", "scs", "clarabel"}
+        "auto" is "exact", or "clarabel" under bounds or constraints.
+    fit_intercept : bool
+    target : label or None
+        The label in `sample_domain` that marks target rows. With None, negative integers do.
+    bounds : (lower, upper) or None
+        Limits on the coefficients. Each side is None, a number, or one number per feature.
+    constraints : constraint, list of them, or None
+        `SumTo`, `Monotone`, `NormBall`, SciPy's `LinearConstraint`, or a function from a cvxpy
+        expression for the coefficients to convex cvxpy constraints.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,)
+    intercept_ : float
+    certificate_ : Certificate
+        Whether the sets met, how far the answer leans on each source, and what is guaranteed.
+    intersects_ : bool
+        Whether a source's confidence set met the target's.
+    source_set_, target_set_, inner_target_set_ : Ellipsoid or None
+        In the user's units, intercept first. The first needs a single (or pooled) source and the
+        last `method="strong"`. A wide fit forms none of them.
+    result_ : Result
+        All of the above, as saved by `save_model`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, domain = rng.normal(size=(1020, 3)), np.repeat([1, -1], [1000, 20])
+    >>> y = X @ [1.0, 2.0, 3.0] + rng.normal(size=1020)
+    >>> model = TransferRegressor().fit(X, y, sample_domain=domain)
+    >>> model.coef_.round().tolist(), model.intersects_
+    ([1.0, 2.0, 3.0], True)
+    """
+
+    # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
     __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
 
     def __init__(
@@ -53,50 +92,72 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         self.constraints = constraints
 
     def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of all domains.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n, d)
+        y : array of shape (n,)
+        sample_domain : array of shape (n,), or None
+            Each row's domain; see `target`. None makes every row the target's.
+        sample_weight : array of shape (n,), or None
+            Relative within each domain. Rows of weight 0 are left out.
+        """
         settings = self._settings()
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = np.asarray(y)
         table = Table.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), sample_weight)
-        if sample_domain is None:
-            sources, target = {}, require_rows(scan(table).get(None))
-            mask = np.ones(len(table), dtype=bool)
-        else:
-            labels = check_labels(sample_domain, len(table))
-            domains = scan(table, labels)
-            wanted = target_labels(domains, self.target)
-            target = require_rows(merge(*(domains.pop(label) for label in wanted)))
-            sources = {str(label): domains[label] for label in sorted(domains, key=str)}
-            mask = marked(labels, wanted)
-        return self._store(fit_narrow(sources, target, table.where(mask), settings))
+        return self._store(fitting.fit_rows(table, sample_domain, self.target, settings))
 
-    def fit_moments(self, source: Sources, target: Moments | Rows | None) -> Self:
-        if isinstance(source, Moments):
-            source = {"source": source}
-        elif not isinstance(source, Mapping):
-            source = dict(enumerate(source or [], 1))
-        rows = None
-        if isinstance(target, Rows):
-            rows = Table.of(*target)
-            target = require_rows(scan(rows).get(None))
-        first = target or next(iter(source.values()))
-        sources = {str(name): moments.aligned_with(first) for name, moments in source.items()}
-        return self._store(fit_narrow(sources, target, rows, self._settings()))
+    def fit_moments(self, source: fitting.Sources, target: fitting.Sample | None) -> Self:
+        """Fit from each domain's `Moments`; `Rows` serve anywhere in their place.
+
+        Parameters
+        ----------
+        source : Moments, a list or mapping of them, or None
+        target : Moments or None
+            With `Rows`, the target set adapts to uneven noise as it does in `fit`. None asks for
+            the source's fit alone (Remark 8).
+        """
+        return self._store(fitting.fit_moments(source, target, self._settings()))
+
+    def fit_targets(
+        self, source: fitting.Sources, targets: Mapping[Name, fitting.Sample]
+    ) -> dict[Name, Self]:
+        """One fitted copy of this estimator for each target. The source is summarised once."""
+        sources, params = fitting.summarise_sources(source), self.get_params(deep=False)
+        models = {}
+        for name, target in targets.items():
+            try:
+                models[name] = type(self)(**params).fit_moments(sources, target)
+            except ValueError as error:
+                raise ValueError(f"Target {name!r}: {error}") from error
+        return models
 
     @classmethod
     def from_result(cls, result: Result, **params: Any) -> Self:
+        """An estimator with these arguments that holds an existing fit."""
         return cls(**params)._store(result)
 
     def predict(self, X: Any) -> Array:
+        """The target's expected response for each row of `X`, of shape (n,)."""
         X = self._check_columns(X)
-        with np.errstate(invalid="ignore"):
-            parts = [read_block(X, span) @ self.coef_ for span in spans(*X.shape)]
-        prediction = np.concatenate(parts or [np.zeros(0)]) + self.intercept_
-        if not np.isfinite(prediction).all():
-            refuse_non_finite(X, self.result_.feature_names)
-        return prediction
+        return self.result_.predict(X)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (n, 2), for new target responses at `X`."""
+        X = self._check_columns(X)
+        return self.result_.predict_interval(X, level)
+
+    def coef_interval(self, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (d, 2), that allow for the source being wrong."""
+        check_is_fitted(self)
+        return self.result_.coef_interval(level)
 
     def summary(self) -> str:
+        """The certificate in plain words."""
+        check_is_fitted(self)
         return str(self.certificate_)
 
     @property
@@ -128,7 +189,15 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _settings(self) -> Settings:
-        return Settings(self.method, self.tau, self.calibration, self.solver, self.fit_intercept)
+        return Settings(
+            self.method,
+            self.tau,
+            self.calibration,
+            self.solver,
+            self.fit_intercept,
+            self.bounds,
+            self.constraints,
+        )
 
     def _store(self, result: Result) -> Self:
         self.result_ = result
@@ -141,5 +210,4 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
 
     def _check_columns(self, X: Any) -> Any:
         check_is_fitted(self)
-        X, _ = check_features(X)
-        return validate_data(self, X, reset=False, skip_check_array=True)
+        return validate_data(self, check_features(X)[0], reset=False, skip_check_array=True)

@@ -1,14 +1,17 @@
-"""Everything a fitted regressor holds."""
+"""Everything a fitted regressor holds, and the predictions and intervals it gives."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.estimators.certificate import Certificate, certify
+from transfer_cvx.estimators.certificate import Certificate
+from transfer_cvx.methods import auto
 from transfer_cvx.methods.spread import Spread
-from transfer_cvx.methods.transfer import Domain, Settings, transfer
-from transfer_cvx.moments import Moments
-from transfer_cvx.moments.rows import Table
+from transfer_cvx.methods.transfer import Domain
+from transfer_cvx.moments.rows import as_dense, read_block, refuse_non_finite, spans
 from transfer_cvx.sets.frame import Frame
 
 
@@ -20,10 +23,27 @@ class Sets:
     target: Domain
     source: Domain | None
 
+    def estimate(self) -> auto.Estimate:
+        """The uncertainty of a fit that did not work out its own."""
+        target, size = self.target.fit, self.target.size
+        if not target.count:
+            raise ValueError(
+                "With no target rows nothing shows how wrong the source may be, so there are no "
+                "intervals. For the source's own, fit it as the target: fit_moments(None, source)."
+            )
+        if self.source is None and size.dof and target.rank == self.frame.rank:
+            covariance = target.inverse @ target.inverse.T * size.noise / (size.dof + target.rank)
+            return auto.Estimate(target.center, covariance, size.noise, size.dof, np.zeros(0))
+        sources = [] if self.source is None else [self.source.fit]
+        return auto.estimate(self.frame, target, sources, lambda _: sources[0])
+
 
 @dataclass(frozen=True)
 class Result:
-    """A fit in the user's units. `spread` is None where it is worked out from `sets` on demand."""
+    """A fit in the user's units. `spread` is None where it is worked out from `sets` on demand.
+
+    `X`, below, has passed `check_features` and has the fitted columns in order.
+    """
 
     intercept: float
     coef: Array
@@ -32,20 +52,30 @@ class Result:
     sets: Sets | None
     spread: Spread | None
 
+    def predict(self, X: Any) -> Array:
+        with np.errstate(invalid="ignore"):
+            parts = [read_block(X, span) @ self.coef for span in spans(*X.shape)]
+        prediction = np.concatenate([np.zeros(0), *parts])
+        if not np.isfinite(prediction).all():
+            refuse_non_finite(X, self.feature_names)
+        return prediction + self.intercept
 
-def fit_narrow(
-    sources: Mapping[str, Moments], target: Moments | None, rows: Table | None, settings: Settings
-) -> Result:
-    """Fit from moments whose columns are aligned."""
-    outcome = transfer(list(sources.values()), target, rows, settings)
-    domains = [*sources.values(), *([target] if target else [])]
-    names = next((moments.feature_names for moments in domains if moments.feature_names), None)
-    counts = [(name, moments.count) for name, moments in sources.items()]
-    source = outcome.sources[0] if len(outcome.sources) == 1 else None
-    return Result(
-        *outcome.frame.coefficients(outcome.point),
-        names,
-        certify(outcome, counts, settings),
-        Sets(outcome.frame, outcome.target, source),
-        None,
-    )
+    def predict_interval(self, X: Any, level: float) -> Array:
+        prediction, quantile = self.predict(X), self._spread.quantile(level)
+        blocks = (as_dense(read_block(X, span)) for span in spans(*X.shape))
+        scale = np.concatenate([np.zeros(0), *map(self._spread.prediction_scale, blocks)])
+        return prediction[:, None] + np.multiply.outer(scale, [-quantile, quantile])
+
+    def coef_interval(self, level: float) -> Array:
+        quantile = self._spread.quantile(level)
+        return self.coef[:, None] + np.multiply.outer(
+            self._spread.slope_scale(), [-quantile, quantile]
+        )
+
+    @cached_property
+    def _spread(self) -> Spread:
+        if self.spread is not None:
+            return self.spread
+        assert self.sets is not None
+        frame = self.sets.frame
+        return Spread.around(frame.point(self.intercept, self.coef), self.sets.estimate(), frame)

@@ -36,25 +36,24 @@ class LinearSet:
     def resized(self, factor: float) -> "LinearSet":
         return replace(self, bound=self.bound * factor)
 
+    def touch(self, source: "LinearSet") -> Overlap[Array]:
+        """The feasibility program: whether the sets meet, with a member of both if they do."""
+        if math.inf in (self.bound, source.bound):
+            return Overlap(source.best if self.bound == math.inf else self.best, 0.0)
+        answer = self._solve(source, (self.bound, source.bound), None)
+        common = answer.point if answer.meets else None
+        return Overlap(common, answer.value, answer.meets is not None)
+
     def overlap(self, source: "LinearSet") -> Overlap[Array]:
         """The paper's "any h" is the common member of least risk on both samples together."""
         touch = self.touch(source)
-        if touch is not None and not touch.meets:
-            return Overlap(None, touch.value, touch.meets is not None)
-        scale = 0.0 if touch is None else touch.value
-        if touch is not None and scale > SLIVER:
-            return Overlap(touch.point, scale)
-        bounds = self.bound, source.bound
-        return Overlap(self._solve(source, bounds, (self.count, source.count)).point, scale)
+        if touch.scale > SLIVER:
+            return touch
+        answer = self._solve(source, (self.bound, source.bound), (self.count, source.count))
+        return Overlap(answer.point, touch.scale)
 
     def best_for(self, source: "LinearSet") -> Array:
         return self._solve(source, (self.bound, math.inf), (0.0, 1.0)).point
-
-    def touch(self, source: "LinearSet") -> Answer | None:
-        """The feasibility program, or None if a set is the whole class and there is no need."""
-        if math.inf in (self.bound, source.bound):
-            return None
-        return self._solve(source, (self.bound, source.bound), None)
 
     def _solve(
         self, source: "LinearSet", bounds: tuple[float, float], weights: tuple[float, float] | None

@@ -1,12 +1,14 @@
 """The uncertainty of a fit, in the user's units, and the intervals that follow from it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from transfer_cvx._typing import Array
+from transfer_cvx.methods.auto import Estimate
+from transfer_cvx.sets.frame import Frame
+from transfer_cvx.sets.linalg import factor
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,25 @@ class Spread:
     noise: float
     dof: float
 
-    def slope_margin(self, level: float) -> Array:
-        return self._quantile(level) * np.sqrt(np.square(self.factor[1:]).sum(1) + self.variance)
+    @classmethod
+    def around(cls, point: Array, estimate: Estimate, frame: Frame) -> "Spread":
+        """The estimate's spread about `point`, which is wider the further that is from its mean."""
+        root = np.vstack([factor(estimate.covariance).root, estimate.mean - point]).T
+        level = root[:1] / frame.shrink[-1] if frame.intercept else 0 * root[:1]
+        root = np.vstack([level, root[frame.intercept :] * frame.slope_unit[:, None]])
+        noise = float(estimate.noise / frame.shrink[-1] ** 2)
+        return cls(frame.origin[:-1], root, np.zeros(len(root) - 1), noise, estimate.dof)
 
-    def prediction_margin(self, X: Any, level: float) -> Array:
+    def slope_scale(self) -> Array:
+        return np.sqrt(np.square(self.factor[1:]).sum(axis=1) + self.variance)
+
+    def prediction_scale(self, X: Array) -> Array:
         offset = X - self.center
-        fitted = np.square(self.factor[0] + offset @ self.factor[1:]).sum(1)
-        fitted += np.square(offset) @ self.variance
-        return self._quantile(level) * np.sqrt(fitted + self.noise)
+        fitted = np.square(self.factor[0] + offset @ self.factor[1:]).sum(axis=1)
+        return np.sqrt(fitted + np.square(offset) @ self.variance + self.noise)
 
-    def _quantile(self, level: float) -> float:
+    def quantile(self, level: float) -> float:
+        """How many scales either side of the centre hold this share of the law."""
         if not 0 < level < 1:
             raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
         return float(stdtrit(self.dof, (1 + level) / 2))

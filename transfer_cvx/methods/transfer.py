@@ -1,34 +1,26 @@
 """From moments to an answer: fit each domain, size its set, and apply a rule."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from transfer_cvx._typing import Array
+from transfer_cvx.methods import auto
 from transfer_cvx.methods.algorithms import Overlap, strong, weak
 from transfer_cvx.methods.linear import LinearSet
+from transfer_cvx.methods.settings import Settings
 from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table
-from transfer_cvx.sets.calibration import WIDENING, PaperConstants, Size, calibrate
+from transfer_cvx.sets.calibration import WIDENING, Size, calibrate, gaussian_bound
+from transfer_cvx.sets.constraints import hypothesis_class
 from transfer_cvx.sets.ellipsoid import Ellipsoid
 from transfer_cvx.sets.frame import Frame, LeastSquares
-from transfer_cvx.solvers import HypothesisClass, get_solver
+from transfer_cvx.solvers import get_solver
 
-METHODS = ("auto", "weak", "strong")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's arguments. `constraints` takes the slopes, in the user's units."""
-
-    method: str = "auto"
-    tau: float = 0.05
-    calibration: str | PaperConstants = "auto"
-    solver: str = "auto"
-    fit_intercept: bool = True
-    constraints: Callable[[Any], list[Any]] | None = None
+# Revises the default rule's estimate before it is moved into the certified region.
+Revision = Callable[[auto.Estimate, Frame], auto.Estimate]
 
 
 @dataclass(frozen=True)
@@ -51,19 +43,23 @@ class Outcome:
     point: Array
     frame: Frame
     target: Domain
-    sources: list[Domain]
-    overlaps: list[Overlap[Array]]
-    shares: Array
+    sources: Sequence[Domain] = ()
+    overlaps: Sequence[Overlap[Array]] = ()
+    shares: Sequence[float] = ()
+    estimate: auto.Estimate | None = None
 
 
 def transfer(
-    sources: Sequence[Moments], target: Moments | None, rows: Table | None, settings: Settings
+    sources: Sequence[Moments],
+    target: Moments | None,
+    rows: Table | None,
+    settings: Settings,
+    revise: Revision | None = None,
 ) -> Outcome:
     """Apply the settings' method. `rows` are the target's, if they are at hand."""
-    pooled = [_pool(sources)] if sources else []
-    frame = Frame.around(target or pooled[0], pooled, settings.fit_intercept)
-    solver = get_solver(settings.solver, settings.constraints is not None)
-    within = _in_frame(settings.constraints, frame)
+    frame = Frame.around(target or pool(sources), sources, bool(settings.fit_intercept))
+    within = hypothesis_class(settings.bounds, settings.constraints, frame)
+    solver = get_solver(settings.solver, within is not None)
 
     def assess(moments: Moments | None, rows: Table | None = None) -> tuple[Domain, LinearSet]:
         fit = frame.fit(moments)
@@ -72,21 +68,31 @@ def transfer(
         return Domain(fit, confidence.best, size), confidence
 
     own, target_set = assess(target, rows)
-    if not sources:
-        return Outcome(own.best, frame, own, [], [], np.zeros(0))
-    other, source_set = assess(pooled[0])
-    if settings.method == "weak":
-        choice = weak(target_set, source_set)
-    else:
-        if settings.calibration not in ("auto", "gaussian"):  # Proposition 8's set is the inner
+    if not sources and revise is None:
+        return Outcome(own.best, frame, own)
+    if target is not None and settings.method == "auto":
+        assessed = [assess(source) for source in sources]
+        estimate = auto.estimate(
+            frame,
+            own.fit,
+            [domain.fit for domain, _ in assessed],
+            lambda members: frame.fit(pool([sources[k] for k in members])),
+        )
+        estimate = estimate if revise is None else revise(estimate, frame)
+        return _auto(estimate, frame, own, target_set, assessed, settings.tau)
+    other, source_set = assess(pool(sources))
+    if settings.method == "strong":
+        if settings.calibration_name == "paper":  # Proposition 8's set is then the inner one
             target_set = target_set.resized(WIDENING)
-            own = Domain(own.fit, own.best, Size(target_set.bound, own.size.noise, own.size.dof))
+            own = replace(own, size=replace(own.size, bound=target_set.bound))
         choice = strong(target_set, target_set.resized(1 / WIDENING), source_set)
-    shares = np.array([_lean(choice.hypothesis, own, other)])
-    return Outcome(choice.hypothesis, frame, own, [other], [choice.overlap], shares)
+    else:
+        choice = weak(target_set, source_set)
+    lean = _lean(choice.hypothesis, own, other)
+    return Outcome(choice.hypothesis, frame, own, [other], [choice.overlap], [lean])
 
 
-def _pool(sources: Sequence[Moments]) -> Moments:
+def pool(sources: Sequence[Moments]) -> Moments:
     """One source out of several, in which every row counts alike."""
     if len(sources) == 1:
         return sources[0]
@@ -94,12 +100,29 @@ def _pool(sources: Sequence[Moments]) -> Moments:
     return sum(rest, first)
 
 
-def _in_frame(
-    constraints: Callable[[Any], list[Any]] | None, frame: Frame
-) -> HypothesisClass | None:
-    if constraints is None:
-        return None
-    return lambda point: constraints(np.diag(frame.slope_unit) @ point[int(frame.intercept) :])
+def _auto(
+    estimate: auto.Estimate,
+    frame: Frame,
+    own: Domain,
+    target_set: LinearSet,
+    sources: Sequence[tuple[Domain, LinearSet]],
+    tau: float,
+) -> Outcome:
+    overlaps = [target_set.touch(source_set) for _, source_set in sources]
+    # The F-set needs no rows, so aiming for it gives one answer from rows and from moments.
+    bound = min(
+        target_set.bound, gaussian_bound(own.fit.rank, own.fit.effective_count, own.size, tau)
+    )
+    point = auto.move_into_target(
+        estimate.mean, estimate.covariance, replace(target_set, bound=bound)
+    )
+    if len(sources) == 1 and math.isfinite(own.size.bound):
+        radius = math.sqrt(gaussian_bound(2, own.fit.effective_count, own.size, tau))
+        point = auto.keep_near_source(
+            point, target_set, sources[0][1], overlaps[0], radius, frame.intercept
+        )
+    domains = [domain for domain, _ in sources]
+    return Outcome(point, frame, own, domains, overlaps, estimate.shares.tolist(), estimate)
 
 
 def _lean(point: Array, target: Domain, source: Domain) -> float:
@@ -108,3 +131,6 @@ def _lean(point: Array, target: Domain, source: Domain) -> float:
     length = float(whole.dot(whole))
     gone = float(whole.dot(target.fit.root.dot(point - target.best)))
     return min(max(gone / length, 0.0), 1.0) if length > 1e-20 else 1.0
+
+
+_pool = pool

@@ -73,7 +73,7 @@ class Table:
         """Every row, in dense blocks."""
         for span in spans(len(self), self.width):
             X, y, weights = self.read(span)
-            yield Rows(X.toarray() if sparse.issparse(X) else X, y, weights)
+            yield Rows(as_dense(X), y, weights)
 
     def refuse_non_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""
@@ -108,7 +108,9 @@ def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
         X = sparse.csr_array(X)
     else:
         X = _numeric(X, "X")
-    if len(X.shape) != 2 or X.shape[1] == 0:
+    if X.shape[1:] == (0,):
+        raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+    if len(X.shape) != 2:
         raise ValueError(
             f"X has shape {X.shape}, not (rows, features). "
             "Reshape your data: X.reshape(-1, 1) makes a single feature."
@@ -123,6 +125,10 @@ def read_block(X: Any, rows: slice | NDArray[np.intp]) -> Any:
     if hasattr(X, "iloc"):
         return X.iloc[rows].to_numpy(np.float64)
     return nw.from_native(X, eager_only=True)[rows].to_numpy().astype(np.float64, copy=False)
+
+
+def as_dense(block: Any) -> Array:
+    return block.toarray() if sparse.issparse(block) else block
 
 
 def refuse_non_finite(X: Any, names: tuple[str, ...] | None) -> None:

@@ -12,6 +12,8 @@ from transfer_cvx.sets.frame import Frame, LeastSquares
 CALIBRATIONS = ("auto", "gaussian", "paper")
 # Remark 14: the outer set of Algorithm 2 is the inner one with 26 times the bound.
 WIDENING = 26.0
+# Moments cannot show uneven noise. On real data this factor on the F-set restores its level.
+ALLOWANCE = 1.5
 # Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.
 MIN_EXACT_DOF = 5
 
@@ -69,27 +71,60 @@ def calibrate(
         dof, noise = 0.0, math.inf
     else:
         noise = fit.residual * n / dof
+    size = Size(math.inf, noise, dof)
     if calibration == "paper" or isinstance(calibration, PaperConstants):
         constants = calibration if isinstance(calibration, PaperConstants) else PaperConstants()
         if constants.noise_variance is not None and n:
             noise = constants.noise_variance * frame.shrink[-1] ** 2
         complexity = len(fit.center) + constants.misspecification - math.log(tau)
-        return Size(6 * constants.c0 * noise * complexity / max(n, 1), noise, dof)
-    if not dof:
-        return Size(math.inf, noise, dof)
-    return Size(f_bound(max(fit.rank, 1), dof, tau) * noise / n, noise, dof)
+        return Size(6 * constants.c0 * noise * complexity / max(n, 1), size.noise, dof)
+    bound = gaussian_bound(fit.rank, n, size, tau)
+    if calibration == "auto" and dof:
+        robust = ALLOWANCE * bound if rows is None else _sandwich_bound(fit, frame, rows, size, tau)
+        bound = max(bound, robust)
+    return Size(bound, noise, dof)
 
 
-def f_bound(dimensions: float, dof: float, tau: float) -> float:
-    """The upper `tau` point of a chi-square over an independent estimate of its scale."""
-    return dimensions / float(fdtri(dof, dimensions, tau))
+def gaussian_bound(dimensions: float, rows: float, size: Size, tau: float) -> float:
+    """The F-set's bound for this many parameters: exact for Gaussian noise of one variance."""
+    if not size.dof:
+        return math.inf
+    dimensions = max(dimensions, 1)
+    return float(dimensions / fdtri(size.dof, dimensions, tau) * size.noise / rows)
+
+
+def _sandwich_bound(fit: LeastSquares, frame: Frame, rows: Table, size: Size, tau: float) -> float:
+    """The F-set's bound with each row given its own noise variance.
+
+    The squared error of the fit is a weighted sum of chi-squares, whose weights are the
+    eigenvalues of the sandwich matrix. Satterthwaite's rule matches its first two moments.
+    """
+    meat = np.zeros((fit.rank, fit.rank))
+    if rows.weights is None:
+        unit = float(fit.count)
+    else:
+        unit = rows.weights[slice(None) if rows.index is None else rows.index].sum()
+    for X, y, weights in rows.blocks():
+        share = 1 / unit if weights is None else weights / unit
+        design = frame.design(X)
+        residual, white = frame.response(y) - design.dot(fit.center), design @ fit.inverse
+        leverage = np.einsum("ij,ij->i", white, white) * share
+        # A row that the fit passes through has no residual to speak of, so it borrows the noise.
+        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * size.noise
+        white *= (share * np.sqrt(variance))[:, None]
+        meat += white.T @ white
+    total = meat.trace()
+    if not total > 0:
+        return 0.0
+    dimensions = 1 / np.square(meat / total).sum()
+    return gaussian_bound(dimensions, dimensions, Size(math.inf, total, size.dof), tau)
 
 
 def _truly_exact(fit: LeastSquares, frame: Frame, rows: Table | None) -> bool:
     """Whether a zero residual shows that there is no noise, and not that rows repeat."""
     if rows is None:  # repeats cannot be counted, but too few distinct rows leave the rank short
-        full = fit.rank >= np.count_nonzero(frame.shrink[:-1]) + frame.intercept
-        return bool(fit.count - fit.rank >= MIN_EXACT_DOF and (full or fit.count > 10 * fit.rank))
+        full = fit.rank == frame.rank
+        return fit.count - fit.rank >= MIN_EXACT_DOF and (full or fit.count > 10 * fit.rank)
     distinct: set[bytes] = set()
     for block in rows.blocks():
         distinct.update(row.tobytes() for row in block.X)

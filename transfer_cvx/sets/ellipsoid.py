@@ -53,7 +53,7 @@ class Ellipsoid:
         if not (np.isfinite(center).all() and np.isfinite(matrix).all() and self.bound >= 0):
             raise ValueError("center and matrix must be finite, and bound at least 0.")
         diagonal = matrix.diagonal()
-        root = factor(matrix).root if (diagonal >= 0).all() else 0 * matrix
+        root = factor(matrix).root
         if (abs(root.T @ root - matrix) > 1e-8 * np.sqrt(abs(np.outer(diagonal, diagonal)))).any():
             raise ValueError("matrix must be symmetric and positive semidefinite, like X'X.")
         vars(self).update(center=center, matrix=matrix, bound=float(self.bound), root=root)

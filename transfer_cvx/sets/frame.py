@@ -14,6 +14,7 @@ from transfer_cvx.sets.linalg import factor
 CONSTANT = 1e-14
 # Residual variance below this share of y's is rounding too: the fit is exact.
 EXACT = 1e-13
+OWNS = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,24 @@ class Frame:
 
     @classmethod
     def around(cls, main: Moments, others: Sequence[Moments], intercept: bool) -> "Frame":
-        """Centred on `main`, and scaled by its variance averaged with that within `others`."""
-        variance = _variance(main, intercept)
-        own = variance[-1]
+        """Centred on `main`, with features scaled by their spread over `others`.
+
+        Their many rows know a feature's spread better than a few target rows, which seldom show
+        its tails. `main` sets the scale where `others` barely vary.
+        """
+        variance = own = _variance(main, intercept)
         if others:
-            rows = sum(other.count for other in others)
-            variance = variance + sum(_variance(m, intercept) * (m.count / rows) for m in others)
-            variance /= 2
+            within = np.array([_variance(other, intercept) for other in others])
+            spread = within[0]
+            if len(others) > 1:
+                share = np.array([other.count for other in others], dtype=float)
+                share /= share.sum()
+                means = np.array([other.mean for other in others])
+                between = np.square(means - share @ means) * intercept
+                spread = share @ (within + between) * ((own > 0) | within.any(axis=0))
+            variance = np.maximum(spread, own * OWNS)
         # The response takes the main domain's scale: a wild source must not drown its noise.
-        variance[-1] = own or variance[-1] or main.mean[-1] ** 2 or 1.0
+        variance[-1] = own[-1] or variance[-1] or main.mean[-1] ** 2 or 1.0
         shrink = np.where(variance > 0, variance, np.inf) ** -0.5
         return cls(main.mean if intercept else np.zeros_like(main.mean), shrink, intercept)
 
@@ -105,6 +115,11 @@ class Frame:
         return (y - self.origin[-1]) * self.shrink[-1]
 
     @property
+    def rank(self) -> int:
+        """The rank of a design in which no varying column is collinear with others."""
+        return int(np.count_nonzero(self.shrink[:-1])) + self.intercept
+
+    @property
     def slope_unit(self) -> Array:
         """What a slope of 1 in these coordinates is in the user's units."""
         return np.where(self.shrink[:-1] > 0, self.shrink[:-1] / self.shrink[-1], 1.0)
@@ -116,6 +131,11 @@ class Frame:
             return 0.0, slopes
         level = self.origin[-1] + point[0] / self.shrink[-1]
         return float(level - self.origin[:-1].dot(slopes)), slopes
+
+    def point(self, intercept: float, slopes: Array) -> Array:
+        """The inverse of `coefficients`."""
+        level = (intercept + self.origin[:-1].dot(slopes) - self.origin[-1]) * self.shrink[-1]
+        return np.append([level] * self.intercept, slopes / self.slope_unit)
 
     def in_user_units(self, ellipsoid: Ellipsoid) -> Ellipsoid:
         """The same set of predictors, intercept first, with its bound in y's units squared."""

@@ -27,7 +27,7 @@ class Factor:
 def factor(matrix: Array, max_rank: int | None = None) -> Factor:
     """Pivoted Cholesky factorisation of the matrix scaled to a unit diagonal."""
     size = len(matrix)
-    length = np.sqrt(matrix.diagonal())
+    length = np.sqrt(np.maximum(matrix.diagonal(), 0))
     shrink = 1 / np.where(length > 0, length, np.inf)
     # LAPACK is called directly: on small problems the wrappers cost more than the arithmetic.
     upper, pivots, rank, _ = lapack.dpstrf((matrix * shrink * shrink[:, None]).T, tol=COLLINEAR)
@@ -50,3 +50,12 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
     if failed:
         raise np.linalg.LinAlgError("The eigendecomposition did not converge.")
     return values, vectors
+
+
+def whitener(covariance: Array) -> Array:
+    """The lower triangular `W` with `W @ (I + covariance) @ W.T = I`."""
+    if not len(covariance):
+        return covariance
+    # The second term outweighs any rounding that could leave a huge matrix indefinite.
+    total = covariance + np.eye(len(covariance)) * (1 + 1e-13 * covariance.trace())
+    return lapack.dtrtri(lapack.dpotrf(total, lower=True)[0], lower=True)[0]
