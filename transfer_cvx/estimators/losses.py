@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
+from transfer_cvx.methods.settings import check_choice
 from transfer_cvx.sets.candidates import LossTable, tiles
 from transfer_cvx.sets.finite import LossKind
 
@@ -71,8 +72,7 @@ def _named(loss: str | Loss, models: Sequence[Any]) -> Loss:
             'loss="auto" needs scikit-learn classifiers only, or regressors only; '
             f"pass one of {list(LOSSES)} or a function."
         )
-    if loss not in LOSSES:
-        raise ValueError(f"loss={loss!r} is unknown; use one of {['auto', *LOSSES]} or a function.")
+    check_choice("loss", loss, ("auto", *LOSSES))
     return LOSSES[loss]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from transfer_cvx.estimators.inputs import target_mask
 from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
 from transfer_cvx.estimators.verdict import SelectionCertificate, certify_finite
 from transfer_cvx.methods.finite import METHODS, choose, excess_bound
+from transfer_cvx.methods.settings import check_choice, check_tau
 from transfer_cvx.sets.finite import CALIBRATIONS
 
 HELD_OUT = "the rows are independent and no candidate was trained on them"
@@ -160,13 +160,8 @@ def select_from_models(
 
 
 def check_choices(
-    method: str, tau: float, calibration: str, calibrations: Sequence[str] = CALIBRATIONS
+    method: str, tau: float, calibration: str, calibrations: tuple[str, ...] = CALIBRATIONS
 ) -> None:
-    for name, value, known in (
-        ("method", method, METHODS),
-        ("calibration", calibration, calibrations),
-    ):
-        if value not in known:
-            raise ValueError(f"{name}={value!r} is unknown; use one of {list(known)}.")
-    if not (isinstance(tau, Real) and 0 < tau < 1):
-        raise ValueError(f"tau={tau!r} must lie between 0 and 1, such as 0.05.")
+    check_choice("method", method, METHODS)
+    check_choice("calibration", calibration, calibrations)
+    check_tau(tau)

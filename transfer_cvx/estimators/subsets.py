@@ -12,15 +12,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from transfer_cvx._typing import Array
 from transfer_cvx.estimators.certificate import ASSUMPTIONS
-from transfer_cvx.estimators.inputs import check_labels, marked, target_labels
+from transfer_cvx.estimators.inputs import split_domains
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.estimators.verdict import SelectionCertificate, certify_choice
-from transfer_cvx.methods.transfer import Settings, _pool
+from transfer_cvx.methods.settings import Settings
+from transfer_cvx.methods.transfer import pool
 from transfer_cvx.methods.union import Columns, UnionOutcome, choose_subset
-from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table
-from transfer_cvx.moments.scan import scan
-from transfer_cvx.moments.statistics import merge, require_rows
 
 # Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
 MAX_CELLS = 30_000_000
@@ -101,9 +99,10 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )
-        sources, target, rows = split_domains(X, y, sample_domain, sample_weight, self.target)
+        table = Table.of(X, column_or_1d(y, warn=True), sample_weight)
+        sources, target, rows = split_domains(table, sample_domain, self.target)
         family = _family(self.subsets, rows.width, rows.names)
-        source = _pool(list(sources.values())) if sources else None
+        source = pool(list(sources.values())) if sources else None
         outcome = choose_subset(source, target, rows, family, settings)
         validate_data(self, X, skip_check_array=True)
         self.index_ = outcome.choice.hypothesis.subset
@@ -154,20 +153,6 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
             risk_bound=None,
             guarantee=guarantee,
         )
-
-
-def split_domains(
-    X: Any, y: Any, sample_domain: Any, sample_weight: Any, target: Hashable | None
-) -> tuple[dict[Any, Moments], Moments, Table]:
-    """Each source's moments, the target's moments, and the target's rows."""
-    table = Table.of(X, column_or_1d(y, warn=True), sample_weight)
-    if sample_domain is None:
-        return {}, require_rows(scan(table).get(None)), table.where(np.ones(len(table), bool))
-    labels = check_labels(sample_domain, len(table))
-    domains = scan(table, labels)
-    wanted = target_labels(domains, target)
-    own = require_rows(merge(*(domains.pop(label) for label in wanted)))
-    return domains, own, table.where(marked(labels, wanted))
 
 
 def _family(subsets: Any, width: int, names: tuple[str, ...] | None) -> list[Columns]:

@@ -16,7 +16,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.methods.algorithms import Choice, Overlap, strong, weak
 from transfer_cvx.methods.finite import FiniteSet, least, stand
 from transfer_cvx.methods.linear import LinearSet
-from transfer_cvx.methods.transfer import Settings
+from transfer_cvx.methods.settings import Settings
 from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table
 from transfer_cvx.sets.calibration import WIDENING, calibrate
