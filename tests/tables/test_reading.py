@@ -171,3 +171,12 @@ def test_faults_beyond_the_sample_are_still_found(tmp_path, monkeypatch):
         read(tmp_path / "a.csv", CLEAN + "1,broken,oslo,3\n")
     late = read(tmp_path / "a.csv", saved(sep=";", decimal=",") + "1.500;1;oslo;1\n")
     assert late.moments.mean[0] == pytest.approx(np.append(TABLE.area, 1500).mean())
+
+
+def test_a_list_in_a_text_column_does_not_turn_decimals_into_thousands(tmp_path):
+    table = pd.DataFrame({"x": [1.125, 2.375], "rooms": ["1,2", "3,4"], "price": [1, 2]})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table.to_excel(tmp_path / "a.xlsx", index=False)
+    for name in ("a.csv", "a.xlsx"):
+        summary, _ = reader(drop=("rooms",)).summarize([str(tmp_path / name)])
+        assert summary.moments.mean[0] == 1.75

@@ -1,13 +1,24 @@
 """The entry point. Commands import the library only when run, so that `--help` is instant."""
 
 import argparse
+import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
-from transfer_cvx.cli import bench
+from transfer_cvx.cli import bench, compare, fit, predict, summarize
 
-COMMANDS = (bench,)
+COMMANDS = (fit, predict, compare, summarize, bench)
+EXAMPLES = """\
+examples:
+  transfer-cvx bench
+  transfer-cvx fit --source 2023.csv --target 2024.csv --y price -o model.json
+  transfer-cvx predict model.json new.csv -o predictions.csv
+  transfer-cvx compare --source 2023.csv --target 2024.csv --y price --report out.html
+
+`transfer-cvx COMMAND --help` lists a command's options.
+"""
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -15,6 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="transfer-cvx",
         description="Linear regression that gains from a related source when it helps.",
+        epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -26,6 +38,10 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not suit the console
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A plain `kill` then unwinds as Ctrl-C does, and leaves no scratch file behind.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         args.run(args)
     except BrokenPipeError:
@@ -33,9 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError) as error:
-        print("transfer-cvx: error:", *str(error).splitlines(), file=sys.stderr)
+        filename = getattr(error, "filename", None)
+        message = f"{filename}: {getattr(error, 'strerror', '')}" if filename else str(error)
+        print("transfer-cvx: error:", *message.splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("transfer-cvx: interrupted", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return 0

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from transfer_cvx._typing import Array
 from transfer_cvx.tables.columns import Columns
-from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.text import label, parse_numbers
 
 GAP = ""
@@ -123,7 +123,8 @@ class Batch:
 
     def numbers(self, names: Sequence[str]) -> Array:
         """Columns as floats, NaN where missing. Anything else is an error."""
-        frame, height = self.frame.select(map(self.table.place, names)), self.frame.height
+        height = self.frame.height
+        frame = pl.DataFrame([self.frame.get_column(self.table.place(name)) for name in names])
         text = [at for at, kind in enumerate(frame.dtypes) if kind == pl.String]
         if names and not text:
             values = frame.to_numpy(writable=True)
@@ -171,7 +172,9 @@ class Batch:
         return self.error(name, row, f"is not a number; {remedy}")
 
 
-def batches(table: Table, numbers: Sequence[str] = (), progress: bool = False) -> Iterator[Batch]:
+def batches(
+    table: Table, numbers: Sequence[str] = (), progress: Progress = None
+) -> Iterator[Batch]:
     start = 0
     for frame in table.frames(numbers, progress):
         yield Batch(table, frame, start)

@@ -20,7 +20,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score
+from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score, sample_rows
 
 DELIMITERS = ",;\t|"
 HEAD_BYTES = 1 << 20
@@ -48,7 +48,8 @@ class Delimited:
 
     def sample(self) -> pl.DataFrame:
         """The first rows, as text."""
-        return self._parse(next(self._body(HEAD_BYTES))[0], {}, None)
+        block, _ = next(self._body(HEAD_BYTES))
+        return self._parse(block, {}, None).head(sample_rows(len(self.header)))
 
     def frames(
         self, numbers: dict[str, str], decimal: str | None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from scipy import sparse
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
 from transfer_cvx.moments import MAX_FEATURES, Moments, Rows
-from transfer_cvx.moments.statistics import merge, require_rows
+from transfer_cvx.moments.statistics import merge
 from transfer_cvx.tables.cells import GAP, Cells, Term
 from transfer_cvx.tables.columns import Columns
 
@@ -22,6 +23,8 @@ WIDE_ROWS_PER_FEATURE = 4
 THREADED_FEATURES = 500
 # A spread below this share of the mean is rounding error.
 CONSTANT = 1e-13
+
+Data = TypeVar("Data", bound=Rows | Moments)
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Tally:
         self._numbers = [Term(name) for name in columns.numbers]
         self._indicators: dict[Term, int] = {}
         self._held: list[tuple[Cells, Array, Array | None]] = []
-        self._reduced: Domain | None = None
+        self._reduced: Moments | None = None
         self._stand_in = np.zeros(0)
         self.rows = self.incomplete = self.skipped = 0
 
@@ -107,9 +110,10 @@ class Tally:
     def finish(self) -> Domain:
         """The domain, with each gap in a numeric column filled by the domain's own mean."""
         counts = Counts(self.rows, self.incomplete, self.skipped)
-        domain = Domain(self._terms, self._reduced.data if self._reduced else self._rows(), counts)
+        domain = Domain(self._terms, self._reduced or self._rows(), counts)
         place = {term: at for at, term in enumerate(domain.terms)}
-        holed = [term for term in self._numbers if Term(term.column, GAP) in place]
+        gapped = [Term(term.column) for term in self._indicators if term.level == GAP]
+        holed = [term for term in gapped if term in place]
         if not holed:
             return domain
         values, gaps = [place[t] for t in holed], [place[Term(t.column, GAP)] for t in holed]
@@ -141,8 +145,11 @@ class Tally:
                 (cells.matrix(self._indicators, self._stand_in), y, weights)
                 for cells, y, weights in self._held
             )
-        earlier = self._reduced.over(terms).moments() if self._reduced else None
-        self._reduced = Domain(terms, require_rows(merge(earlier, fresh)), Counts(self.rows))
+        if self._reduced and self._reduced.n_features < len(terms):
+            self._reduced = _mapped(
+                self._reduced, sparse.eye_array(len(terms), self._reduced.n_features)
+            )
+        self._reduced = merge(self._reduced, fresh)
         self._held = []
 
 
@@ -170,7 +177,7 @@ def _selection(have: Sequence[Term], want: Sequence[Term]) -> sparse.sparray:
     return sparse.coo_array((np.ones(len(pairs)), pairs.reshape(-1, 2).T), (len(want), len(have)))
 
 
-def _mapped(data: Rows | Moments, matrix: sparse.sparray) -> Rows | Moments:
+def _mapped(data: Data, matrix: sparse.sparray) -> Data:
     """The data with each row x of features replaced by `matrix @ x`."""
     if isinstance(data, Rows):
         return data._replace(X=(matrix.tocsr() @ data.X.T).T)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transfer_cvx._typing import Array
+from transfer_cvx.estimators.fitting import fit_moments
+from transfer_cvx.methods.settings import Settings
 from transfer_cvx.tables.cells import Term
-from transfer_cvx.tables.domain import check_limit
 from transfer_cvx.tables.saving import Model
 from transfer_cvx.tables.study import Study
 from transfer_cvx.tables.text import fold, suggest
@@ -50,17 +51,9 @@ def _places(name: str | None, terms: Sequence[Term], left_out: Mapping[str, str]
     raise ValueError(f"there is no coefficient {name!r} to limit; {advice}")
 
 
-def is_wide(study: Study, rows: int) -> bool:
-    return False
-
-
 def fit_study(study: Study, parameters: dict[str, Any]) -> Model:
-    """Fit `TransferRegressor(**parameters)`, as it would be fitted to the same rows in Python."""
-    from transfer_cvx.estimators.regressor import TransferRegressor
-
-    model = TransferRegressor(**parameters)
-    check_limit(len(study.encoding.terms))
-    sources = {name: source.moments() for name, source in study.sources.items()}
-    result = model.fit_moments(sources, study.target.data).result_
+    """The fit of `TransferRegressor(**parameters)`, without the wait to import scikit-learn."""
+    sources = {name: source.data for name, source in study.sources.items()}
+    result = fit_moments(sources, study.target.data, Settings(**parameters))
     names = tuple(term.name for term in study.encoding.terms)
     return Model(parameters, replace(result, feature_names=names), study.encoding)

@@ -7,10 +7,9 @@ import polars as pl
 import polars.selectors as cs
 from python_calamine import CalamineWorkbook
 
-from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score
+from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score, sample_rows
 from transfer_cvx.tables.text import fold, suggest
 
-SAMPLE_CELLS = 200_000
 BATCH_CELLS = 1_000_000
 MIN_ROWS = 100
 
@@ -38,7 +37,7 @@ class Parquet:
         )
 
     def sample(self) -> pl.DataFrame:
-        rows = max(SAMPLE_CELLS // len(self.header), MIN_ROWS)
+        rows = sample_rows(len(self.header))
         return self._rows().head(rows).cast(pl.String).collect()
 
     def frames(
@@ -79,7 +78,7 @@ class Workbook:
         self.frame = frame_of(rows, len(self.header))
 
     def sample(self) -> pl.DataFrame:
-        return self.frame.head(max(SAMPLE_CELLS // len(self.header), MIN_ROWS))
+        return self.frame.head(sample_rows(len(self.header)))
 
     def frames(
         self, numbers: dict[str, str], decimal: str | None

@@ -7,6 +7,13 @@ import polars as pl
 from transfer_cvx.tables.text import fold
 
 HEADER_SEARCH_ROWS = 100
+SAMPLE_CELLS = 200_000
+MIN_SAMPLE_ROWS = 30
+
+
+def sample_rows(width: int) -> int:
+    """How many of the first rows to judge a table's columns by."""
+    return max(SAMPLE_CELLS // width, MIN_SAMPLE_ROWS)
 
 
 def header_score(row: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:

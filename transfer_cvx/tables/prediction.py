@@ -12,7 +12,7 @@ from transfer_cvx.moments.rows import spans
 from transfer_cvx.tables.cells import Term, batches
 from transfer_cvx.tables.encoding import Encoding
 from transfer_cvx.tables.output import FilePath
-from transfer_cvx.tables.reading import ReadOptions, Table
+from transfer_cvx.tables.reading import Progress, ReadOptions, Table
 from transfer_cvx.tables.saving import Model
 
 
@@ -47,7 +47,9 @@ class Predictor:
             table.place(name)
         return table
 
-    def run(self, table: Table, level: float | None, progress: bool = False) -> Iterator[Predicted]:
+    def run(
+        self, table: Table, level: float | None, progress: Progress = None
+    ) -> Iterator[Predicted]:
         for batch in batches(table, progress=progress):
             cells = batch.cells(self.encoding.columns)
             values, unseen = [], 0
@@ -58,10 +60,12 @@ class Predictor:
             yield Predicted(batch.frame, np.vstack(values), int(cells.gaps().sum()), unseen)
 
     def _predict(self, X: Array, level: float | None) -> Array:
-        middle = (X @ self.result.coef + self.result.intercept)[:, None]
-        if level is None:
-            return middle
-        return middle + np.outer(self.result.uncertainty().prediction_margin(X, level), [0, -1, 1])
+        values = np.full((len(X), 1 if level is None else 3), np.nan)
+        known = slice(None) if self.fills_gaps else ~np.isnan(X).any(axis=1)
+        values[known, 0] = self.result.predict(X[known])
+        if level is not None:
+            values[known, 1:] = self.result.predict_interval(X[known], level)
+        return values
 
 
 def predict_table(

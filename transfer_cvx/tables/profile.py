@@ -61,10 +61,13 @@ def decimal_mark(
     """The mark that the file's own numbers show, else the one stated, else None."""
     text = cells["text"]
     points, commas = (cells["len"].filter(text.str.contains(written_with(m))).sum() for m in ".,")
-    if points or commas:
-        # Typed numbers in a workbook or a Parquet file reach here with points.
-        return "." if points >= commas or (points and delimiter is None) else ","
     doubtful = text.filter(text.str.contains(EITHER_MARK))
+    # A workbook's or Parquet file's typed numbers reach here with points, so there any point
+    # settles it. Between commas, one that might group thousands still counts against the comma.
+    if commas and delimiter in (None, ","):
+        points += cells["len"].filter(text.str.contains(EITHER_MARK)).sum()
+    if points or commas:
+        return "." if points >= commas or (points and delimiter is None) else ","
     if doubtful.is_empty():
         return stated
     if delimiter == ";" and not stated:

@@ -5,14 +5,13 @@ import glob
 import gzip
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 from python_calamine import CalamineError
-from tqdm import tqdm
 
 from transfer_cvx.tables.delimited import Delimited
 from transfer_cvx.tables.formats import Parquet, Workbook
@@ -21,6 +20,9 @@ from transfer_cvx.tables.text import MISSING, fold, label, suggest
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+Progress = Callable[[int], object] | None
+"""Told, after each batch, how many more bytes of a file have been read."""
 
 
 @dataclass(frozen=True)
@@ -101,19 +103,19 @@ class Table:
     def profile(self, name: str) -> Profile:
         return self._profiles.get(self.place(name), Profile())
 
-    def frames(self, numbers: Iterable[str] = (), progress: bool = False) -> Iterator[pl.DataFrame]:
+    def frames(
+        self, numbers: Iterable[str] = (), progress: Progress = None
+    ) -> Iterator[pl.DataFrame]:
         """The rows in order. Columns are text, but those in `numbers` may already be numeric."""
         gaps = {self.place(name): self.profile(name).gap for name in numbers}
-        size = self.path.stat().st_size
-        # Shown on a terminal only, and only once the wait is long enough to notice.
-        hidden = None if progress else True
-        style = {"unit": "B", "unit_scale": True, "delay": 0.5, "leave": False}
-        bar = tqdm(desc=self.path.name, total=size, disable=hidden, **style)
-        with _explained(self.path), bar:
+        size, done = self.path.stat().st_size, 0
+        with _explained(self.path):
             for frame, share in self._file.frames(gaps, self.decimal):
                 if frame.height:
                     yield frame
-                bar.update(int(share * size) - bar.n)
+                if progress:
+                    progress(int(share * size) - done)
+                    done = int(share * size)
 
 
 def _open(

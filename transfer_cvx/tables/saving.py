@@ -8,8 +8,9 @@ import numpy as np
 from transfer_cvx.estimators.result import Result
 from transfer_cvx.moments import Moments
 from transfer_cvx.sets.calibration import PaperConstants
+from transfer_cvx.sets.constraints import check_bounds
 from transfer_cvx.tables.cells import Term
-from transfer_cvx.tables.documents import read_document, write_document
+from transfer_cvx.tables.documents import number, read_document, write_document
 from transfer_cvx.tables.domain import Counts
 from transfer_cvx.tables.encoding import Encoding
 from transfer_cvx.tables.output import FilePath
@@ -37,7 +38,8 @@ class Model:
             raise ValueError("the encoding does not match the coefficients")
 
     def save(self, path: FilePath) -> None:
-        parameters = {name: _plain(name, value) for name, value in self.parameters.items()}
+        width = len(self.result.coef)
+        parameters = {name: _plain(name, value, width) for name, value in self.parameters.items()}
         write_document(path, "model", replace(self, parameters=parameters))
 
     @classmethod
@@ -145,14 +147,12 @@ def load_moments(path: FilePath) -> Moments:
     return Summary.load(path).moments
 
 
-def _plain(name: str, value: Any) -> Any:
+def _plain(name: str, value: Any, width: int) -> Any:
     """An estimator's argument as JSON data."""
     if isinstance(value, PaperConstants):
         return asdict(value)
     if name == "bounds" and value is not None:
-        return [
-            side if side is None else np.array(side, float).astype(str).tolist() for side in value
-        ]
+        return [list(map(number, side)) for side in check_bounds(value, width)]
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float | None) else NOT_SAVED
 
@@ -161,5 +161,5 @@ def _restored(name: str, value: Any) -> Any:
     if name == "calibration" and isinstance(value, dict):
         return PaperConstants(**value)
     if name == "bounds" and value is not None:
-        return tuple(side if side is None else np.array(side, float).tolist() for side in value)
+        return tuple(list(map(float, side)) for side in value)
     return value

@@ -13,7 +13,7 @@ from transfer_cvx.tables.cells import GAP, Batch, Cells, Term, batches
 from transfer_cvx.tables.columns import Columns, Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, Domain, Tally, check_limit
 from transfer_cvx.tables.encoding import Encoding, align, columns_of
-from transfer_cvx.tables.reading import ReadOptions, Table, find_files
+from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import Summary
 from transfer_cvx.tables.text import fold, label, suggest
 
@@ -38,7 +38,7 @@ class Reader:
 
     roles: Roles
     options: ReadOptions
-    progress: bool = False
+    progress: Progress = None
 
     def separate(self, sources: Sequence[str], target: str) -> Study:
         """A study of one target table and of sources that are tables or moments files."""
@@ -192,7 +192,8 @@ def _adopt(summary: Summary, columns: Columns, name: str) -> Domain:
             f"{name} has {min(clash)!r} as a number, but here it is a category; "
             "summarize again with --categorical, or use --drop"
         )
-    return Domain(terms, summary.moments, summary.counts or Counts(summary.moments.count))
+    moments = replace(summary.moments, feature_names=None)
+    return Domain(terms, moments, summary.counts or Counts(summary.moments.count))
 
 
 def _refuse_totals(last: Batch) -> None:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 import polars as pl
 
@@ -22,6 +23,7 @@ DATE_LIKE = (
 )
 
 
+@lru_cache(1 << 16)
 def fold(text: str) -> str:
     """The form in which names and categories are compared.
 

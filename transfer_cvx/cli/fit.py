@@ -1,0 +1,82 @@
+"""`transfer-cvx fit`: from files to a verdict, coefficients and a saved model."""
+
+import argparse
+import json
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from transfer_cvx.cli import describe, options
+
+if TYPE_CHECKING:
+    from transfer_cvx._typing import Array
+    from transfer_cvx.estimators.result import Result
+    from transfer_cvx.tables.study import Study
+
+EXAMPLES = """\
+  transfer-cvx fit --source 2023.csv --target 2024.xlsx --y price -o model.json
+  transfer-cvx fit --source 'sales/*.csv.gz' site.json --target new.csv --y price --json
+  transfer-cvx fit all.parquet --domain city --target-label Oslo --y price --drop notes
+  transfer-cvx fit --source a.csv --target b.csv --y price --positive area --bounds age=-2:0
+"""
+
+
+def add_parser(subparsers: Any) -> None:
+    summary = "fit a model for the target, and say whether the source helped"
+    parser = options.add_command(subparsers, "fit", summary, EXAMPLES)
+    options.add_domains(parser)
+    options.add_columns(parser)
+    option = parser.add_argument_group("output").add_argument
+    option("-o", "--output", metavar="FILE", help="save the model, as JSON")
+    option("--json", action="store_true", help="print JSON in place of text")
+    option("--level", type=options.probability, default=0.95, help="of intervals (default: 0.95)")
+    options.add_estimator(parser)
+    options.add_reading(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transfer_cvx.tables.fitting import fit_study
+
+    study = options.read_study(args, args.output)
+    model = fit_study(study, options.parameters(args, study))
+    intervals = model.result.coef_interval(args.level)
+    if args.output:
+        model.save(args.output)
+    if args.json:
+        print(json.dumps(_record(study, model.result, intervals, args.level), indent=2))
+    else:
+        print(
+            *map(describe.printable, _lines(study, model.result, intervals, args.level)), sep="\n"
+        )
+
+
+def _record(study: "Study", result: "Result", intervals: "Array", level: float) -> dict[str, Any]:
+    names = [term.name for term in study.encoding.terms]
+    ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
+    return {
+        "intercept": result.intercept,
+        "coefficients": dict(zip(names, result.coef.tolist(), strict=True)),
+        "level": level,
+        "intervals": dict(zip(names, ends, strict=True)),
+        "certificate": result.certificate.to_dict(),
+        **describe.study_record(study),
+    }
+
+
+def _lines(study: "Study", result: "Result", intervals: "Array", level: float) -> Iterator[str]:
+    yield from describe.study_lines(study)
+    yield ""
+    yield from str(result.certificate).splitlines()
+    yield ""
+    table = [
+        (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
+        ("(intercept)", f"{result.intercept:.6g}", "", ""),
+    ]
+    for term, coef, (low, high) in zip(study.encoding.terms, result.coef, intervals, strict=True):
+        table.append((term.name, f"{coef:.6g}", f"{low:.4g}", f"{high:.4g}"))
+    width = max(len(row[0]) for row in table)
+    yield from (f"{name:{width}} {c:>13} {lo:>11} {hi:>11}".rstrip() for name, c, lo, hi in table)
+    if baselines := ", ".join(term.name for term in study.encoding.baselines):
+        yield from ["", *textwrap.wrap(f"Categories are measured against: {baselines}.", 100)]

@@ -1,0 +1,156 @@
+"""Options that several commands share, and the library calls that they stand for."""
+
+import argparse
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from transfer_cvx.tables.reading import Progress, ReadOptions
+    from transfer_cvx.tables.study import Reader, Study
+
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+NAMES: dict[str, Any] = {**SEVERAL, "metavar": "COLUMN"}
+
+
+def add_command(subparsers: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
+    return subparsers.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"examples:\n{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def add_domains(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument_group("separate files for sources and target").add_argument
+    option(
+        "--source",
+        **SEVERAL,
+        metavar="FILE",
+        help="tables or moments files, one source each; a glob in quotes is a single source",
+    )
+    option("--target", metavar="FILE", help="the table of the domain to predict for")
+    option = parser.add_argument_group("or one table with a domain column").add_argument
+    option("files", nargs="*", metavar="FILE", help="the table, or its parts")
+    option("--domain", metavar="COLUMN", help="the column that names each row's domain")
+    option("--target-label", metavar="VALUE", help="the target's name; the others are sources")
+
+
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument_group("columns").add_argument
+    option("--y", required=True, metavar="COLUMN", help="the number to predict")
+    option("--features", **NAMES, help="use only these (default: all that the files share)")
+    option("--drop", **NAMES, help="leave these out")
+    option("--categorical", **NAMES, help="take these as categories, even if they hold numbers")
+    option("--weight", metavar="COLUMN", help="row weights, relative within each domain")
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument_group("reading (CSV, TSV, .gz, Parquet, xlsx)").add_argument
+    option("--na", **SEVERAL, metavar="TEXT", help="further spellings of a missing value")
+    option("--decimal", choices=".,", metavar="MARK", help="'.' or ',' where a file leaves doubt")
+    option("--encoding", type=_encoding, metavar="NAME", help="of text files (default: UTF-8)")
+    option("--sheet", metavar="NAME", help="of workbooks, if several sheets have the columns")
+
+
+def add_estimator(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument_group("model").add_argument
+    methods = ("auto", "weak", "strong")
+    option("--method", choices=methods, default="auto", help="weak, strong: Algorithms 1, 2")
+    option("--tau", type=probability, default=0.05, metavar="P", help="chance that a set misses")
+    for name, sign in (("--positive", "at least"), ("--negative", "at most")):
+        text = f"keep these coefficients {sign} 0; with no names, those of all numeric columns"
+        option(name, nargs="*", action="append", default=[], metavar="NAME", help=text)
+    option(
+        "--bounds",
+        **SEVERAL,
+        metavar="NAME=LOW:HIGH",
+        type=_bound,
+        help="keep a coefficient within limits; either may be left empty",
+    )
+
+
+def probability(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1")
+    return float(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown; try cp1252 or utf-16") from None
+    return name
+
+
+def _bound(text: str) -> tuple[str, float, float]:
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = limits.split(":")
+        lower, upper = float(low or "-inf"), float(high or "inf")
+    except ValueError:
+        lower = upper = math.nan
+    if not (name and lower < math.inf and upper > -math.inf):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like age=0:1.5, age=0: or age=:1.5")
+    return name, lower, upper
+
+
+def read_options(args: argparse.Namespace) -> "ReadOptions":
+    from transfer_cvx.tables.reading import ReadOptions
+
+    return ReadOptions(args.decimal, args.encoding, args.sheet, tuple(args.na))
+
+
+def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
+    from transfer_cvx.tables.columns import Roles
+    from transfer_cvx.tables.study import Reader
+
+    lists = map(tuple, (args.features, args.drop, args.categorical))
+    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists)
+    return Reader(roles, read_options(args), progress)
+
+
+@contextmanager
+def working_on(patterns: list[str], output: str | None) -> Iterator["Progress"]:
+    """Check that the inputs exist and that `output` is safe to write, then show their progress."""
+    from tqdm import tqdm
+
+    from transfer_cvx.tables.output import check_output
+    from transfer_cvx.tables.reading import find_files
+
+    paths = [path for pattern in patterns for path in find_files(pattern)]
+    if output is not None:
+        check_output(output, paths)
+    size = sum(path.stat().st_size for path in paths)
+    # Shown on a terminal only, and only once the wait is long enough to notice.
+    with tqdm(total=size, unit="B", unit_scale=True, delay=0.5, leave=False, disable=None) as bar:
+        yield bar.update
+
+
+def read_study(args: argparse.Namespace, output: str | None) -> "Study":
+    """Read the files of either layout, once sure that `output` can be written."""
+    separate = [bool(args.source), args.target is not None]
+    together = [bool(args.files), args.domain is not None, args.target_label is not None]
+    if all(separate) and not any(together):
+        with working_on([*args.source, args.target], output) as progress:
+            return reader(args, progress).separate(args.source, args.target)
+    if all(together) and not any(separate):
+        with working_on(args.files, output) as progress:
+            return reader(args, progress).together(args.files, args.target_label)
+    raise ValueError(
+        "give either --source FILE --target FILE, or FILE --domain COLUMN --target-label VALUE"
+    )
+
+
+def parameters(args: argparse.Namespace, study: "Study") -> dict[str, Any]:
+    """The arguments of `TransferRegressor`."""
+    from transfer_cvx.tables.fitting import Bound, resolve_bounds
+
+    bounds = [Bound(*bound) for bound in args.bounds]
+    bounds += [Bound(name, lower=0) for names in args.positive for name in names or [None]]
+    bounds += [Bound(name, upper=0) for names in args.negative for name in names or [None]]
+    return {"method": args.method, "tau": args.tau, "bounds": resolve_bounds(bounds, study)}

@@ -1,0 +1,61 @@
+"""`transfer-cvx predict`: the input's rows, each with its prediction."""
+
+import argparse
+import sys
+from typing import Any
+
+from transfer_cvx.cli import describe, options
+
+EXAMPLES = """\
+  transfer-cvx predict model.json new.csv -o predictions.csv
+  transfer-cvx predict model.json new.xlsx --interval 0.9 | head
+"""
+
+
+def add_parser(subparsers: Any) -> None:
+    summary = "add a saved model's predictions to a table"
+    parser = options.add_command(subparsers, "predict", summary, EXAMPLES)
+    option = parser.add_argument
+    option("model", help="a file from `fit -o` or save_model")
+    option("files", nargs="+", metavar="FILE", help="the table, or its parts")
+    option("-o", "--output", metavar="FILE", help=".csv or .tsv, also .gz (default: print CSV)")
+    option(
+        "--interval",
+        nargs="?",
+        const=0.95,
+        type=options.probability,
+        metavar="LEVEL",
+        help="add prediction intervals (default level: 0.95)",
+    )
+    option("--name", default="prediction", help="of the new column (default: prediction)")
+    options.add_reading(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from transfer_cvx.tables.export import Export
+    from transfer_cvx.tables.prediction import Predictor
+    from transfer_cvx.tables.reading import find_files
+
+    predictor = Predictor(args.model)
+    paths = [path for pattern in args.files for path in find_files(pattern)]
+    added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
+    total = incomplete = unseen = 0
+    with (
+        options.working_on([args.model, *args.files], args.output) as progress,
+        Export.to(args.output, added) as export,
+    ):
+        for path in paths:
+            table = predictor.open(path, options.read_options(args))
+            export.begin(table)
+            for part in predictor.run(table, args.interval, progress):
+                export.write(part.frame, part.values)
+                total += len(part.values)
+                incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
+    notes = [f"Predicted {describe.rows(total)}"]
+    if incomplete:
+        fate = "filled in" if predictor.fills_gaps else "and so no prediction"
+        notes.append(f"{incomplete:,} with gaps {fate}")
+    if unseen:
+        notes.append(f"{unseen:,} with a category unseen in the fit, taken as the average")
+    print("; ".join(notes) + ".", file=sys.stderr)
