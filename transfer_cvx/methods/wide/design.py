@@ -1,0 +1,101 @@
+"""A weighted, centred design matrix that is multiplied by but never formed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from transfer_cvx._typing import Array
+
+Matrix = Any  # a NumPy array or a SciPy sparse array
+
+_RANK_TOLERANCE = 1e-10
+
+
+def dense(matrix: Matrix) -> Array:
+    """`matrix` as a NumPy array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues of a symmetric matrix that stand above rounding, and their vectors."""
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    kept = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    return values[kept], vectors[:, kept]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Products with a matrix of orthonormal columns (`lift`) and its transpose (`project`)."""
+
+    lift: Callable[[Array], Array]
+    project: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The matrix ``Z = (I - levels levels') mix values``.
+
+    Attributes
+    ----------
+    values : matrix of shape (n, d)
+        Standardised features.
+    kernel : ndarray of shape (n, n) or None
+        ``values values'``, shared between designs; None when rows outnumber features.
+    spread : ndarray of shape (d,)
+        Standard deviations of the columns of `values`.
+    mix : matrix of shape (m, n)
+        Picks and weights rows, or whitens them.
+    levels : matrix of shape (m, k)
+        Orthonormal columns, one for each free intercept.
+    count : float
+        Degrees of freedom of the m rows.
+    """
+
+    values: Matrix
+    kernel: Array | None
+    spread: Array
+    mix: Matrix
+    levels: Matrix
+    count: float
+
+    def centre(self, mixed: Array) -> Array:
+        """Remove the intercepts."""
+        return mixed - self.levels @ (self.levels.T @ mixed)
+
+    def rows(self, raw: Array) -> Array:
+        """Treat `raw`, of n rows, as the features are treated."""
+        return self.centre(self.mix @ raw)
+
+    def columns(self, index: Matrix) -> Array:
+        """``Z[:, index]``."""
+        return self.rows(dense(self.values[:, index]))
+
+    def times(self, coef: Array) -> Array:
+        """``Z @ coef``."""
+        return self.rows(self.values @ coef)
+
+    def correlate(self, residual: Array) -> Array:
+        """``Z.T @ residual``."""
+        return self.values.T @ (self.mix.T @ self.centre(residual))
+
+    def spectrum(self) -> tuple[Array, Basis]:
+        """The positive eigenvalues of ``Z Z'`` and their vectors, by way of Z's shorter side."""
+        n_rows, n_features = self.mix.shape[0], self.values.shape[1]
+        if self.kernel is not None:
+            outer = self.rows(self.rows(self.kernel).T)
+        elif n_rows <= n_features:
+            picked = self.mix @ self.values
+            outer = self.centre(self.centre(dense(picked @ picked.T)).T)
+        else:
+            picked = self.mix @ self.values
+            means = dense(self.levels.T @ picked)
+            values, vectors = positive_eigenpairs(dense(picked.T @ picked) - means.T @ means)
+            right = vectors / np.sqrt(values)
+            return values, Basis(
+                lambda part: self.times(right @ part), lambda rows: right.T @ self.correlate(rows)
+            )
+        values, vectors = positive_eigenpairs(outer)
+        return values, Basis(vectors.dot, vectors.T.dot)
