@@ -12,6 +12,7 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
+from transfer_cvx.methods.wide import wide_share
 from transfer_cvx.moments import MAX_FEATURES, Moments, Rows
 from transfer_cvx.moments.statistics import merge
 from transfer_cvx.tables.cells import GAP, Cells, Term
@@ -19,7 +20,6 @@ from transfer_cvx.tables.columns import Columns
 
 TARGET_CELLS = 20_000_000  # a larger target is reduced to moments, as a source is
 WIDE_CELLS = 100_000_000
-WIDE_ROWS_PER_FEATURE = 4
 THREADED_FEATURES = 500
 # A spread below this share of the mean is rounding error.
 CONSTANT = 1e-13
@@ -87,7 +87,8 @@ class Tally:
     def _terms(self) -> tuple[Term, ...]:
         return (*self._numbers, *self._indicators)
 
-    def add(self, cells: Cells, y: Array, weights: Array | None) -> None:
+    def add(self, cells: Cells, y: Array, weights: Array | None, elsewhere: int) -> None:
+        """Take a batch, when the other domains have given `elsewhere` rows so far."""
         usable = ~np.isnan(y) if weights is None else ~np.isnan(y) & (weights > 0)
         if not usable.all():
             self.skipped += int((~usable).sum())
@@ -104,7 +105,7 @@ class Tally:
             self._indicators.setdefault(term, len(self._indicators))
         self._held.append((cells, y, weights))
         check_categories(list(self._indicators))
-        if self._reduced or not self._worth_holding():
+        if self._reduced or not self._worth_holding(self.rows + elsewhere):
             self._reduce()
 
     def finish(self) -> Domain:
@@ -123,10 +124,11 @@ class Tally:
         refill = sparse.eye_array(size) + sparse.coo_array((shift, (values, gaps)), (size, size))
         return replace(domain, data=_mapped(domain.data, refill))
 
-    def _worth_holding(self) -> bool:
+    def _worth_holding(self, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
-        if self.rows <= WIDE_ROWS_PER_FEATURE * width:
-            return self.rows * width <= WIDE_CELLS
+        # Twice the width allows for the categories that only other domains have.
+        if wide_share([], total, 2 * width) and total * width <= WIDE_CELLS:
+            return True
         return self._is_target and self.rows * width <= TARGET_CELLS
 
     def _rows(self) -> Rows:

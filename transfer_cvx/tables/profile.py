@@ -59,20 +59,20 @@ def decimal_mark(
     cells: pl.DataFrame, delimiter: str | None, stated: str | None, path: Path
 ) -> str | None:
     """The mark that the file's own numbers show, else the one stated, else None."""
-    text = cells["text"]
-    points, commas = (cells["len"].filter(text.str.contains(written_with(m))).sum() for m in ".,")
-    doubtful = text.filter(text.str.contains(EITHER_MARK))
+    patterns = written_with("."), written_with(","), EITHER_MARK
+    found = [cells.filter(pl.col("text").str.contains(pattern)) for pattern in patterns]
+    points, commas, unsure = (int(matches["len"].sum()) for matches in found)
     # A workbook's or Parquet file's typed numbers reach here with points, so there any point
     # settles it. Between commas, one that might group thousands still counts against the comma.
     if commas and delimiter in (None, ","):
-        points += cells["len"].filter(text.str.contains(EITHER_MARK)).sum()
+        points += unsure
     if points or commas:
         return "." if points >= commas or (points and delimiter is None) else ","
-    if doubtful.is_empty():
+    if not unsure:
         return stated
     if delimiter == ";" and not stated:
         raise ValueError(
-            f"{path}: the point in {doubtful.min()!r} may mark decimals or thousands; "
+            f"{path}: the point in {found[-1]['text'].min()!r} may mark decimals or thousands; "
             "settle it with --decimal . or --decimal ,"
         )
     return stated if delimiter in (";", "\t", "|") else None

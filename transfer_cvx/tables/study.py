@@ -1,7 +1,8 @@
 """From the user's files to domains that share one set of features."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -50,10 +51,15 @@ class Reader:
         tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
-        domains = {
-            name: self._gather(name, self._parts(table, files[name]), columns, name == target)
-            for name, table in tables.items()
-        }
+        domains: dict[str, Domain] = {}
+        for name, table in tables.items():
+            tally, read = (
+                Tally(columns, name == target),
+                sum(d.counts.rows for d in domains.values()),
+            )
+            for _, cells, y, weights in self._labelled(table, files[name], columns):
+                tally.add(cells, y, weights, read)
+            domains[name] = self._finish(tally, name)
         domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
         return self._study(domains, target, columns, tables[target])
 
@@ -64,10 +70,11 @@ class Reader:
         columns = self._choose([first], {})
         tallies: dict[str, Tally] = {}
         unplaced = 0
-        for batch, cells, y, weights in self._labelled(self._parts(first, paths), columns):
+        for batch, cells, y, weights in self._labelled(first, paths, columns):
             levels, codes = batch.labels(domain, frozenset())
             if len(tallies.keys() | levels) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
+            read = sum(tally.rows for tally in tallies.values())
             groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
             for level, rows in zip(levels, groups, strict=True):
                 if level == GAP:
@@ -75,7 +82,8 @@ class Reader:
                     continue
                 if level not in tallies:
                     tallies[level] = Tally(columns, level == wanted)
-                tallies[level].add(cells[rows], y[rows], None if weights is None else weights[rows])
+                own = None if weights is None else weights[rows]
+                tallies[level].add(cells[rows], y[rows], own, read - tallies[level].rows)
         if wanted not in tallies:
             raise ValueError(
                 f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
@@ -94,7 +102,10 @@ class Reader:
         first = self._open(paths[0])
         columns = self._choose([first], {})
         check_limit(len(columns.numbers))
-        domain = self._gather(" ".join(names), self._parts(first, paths), columns, False)
+        tally = Tally(columns, is_target=False)
+        for _, cells, y, weights in self._labelled(first, paths, columns):
+            tally.add(cells, y, weights, 0)
+        domain = self._finish(tally, " ".join(names))
         check_limit(len(domain.terms))
         empty = dict.fromkeys(domain.empty_columns(), "no values")
         terms = [term for term in domain.terms if term.column not in empty]
@@ -102,15 +113,12 @@ class Reader:
             raise ValueError(f"the feature columns have no values: {', '.join(empty)}")
         # In a fixed order, so that the file does not show which category came first.
         domain = domain.over(sorted(terms, key=lambda term: term.name))
-        y = first.spelling(self.roles.y)
-        return Summary(domain.moments(), y, domain.terms, domain.counts), columns.left_out | empty
+        response = first.spelling(self.roles.y)
+        summary = Summary(domain.moments(), response, domain.terms, domain.counts)
+        return summary, columns.left_out | empty
 
     def _open(self, path: Path) -> Table:
         return Table(path, [*self.roles.reserved, *self.roles.features], self.options)
-
-    def _parts(self, first: Table, paths: Sequence[Path]) -> Iterator[Table]:
-        yield first
-        yield from map(self._open, paths[1:])
 
     def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
         columns = choose_columns(tables, summaries, self.roles)
@@ -127,11 +135,11 @@ class Reader:
         return summary
 
     def _labelled(
-        self, tables: Iterable[Table], columns: Columns
+        self, first: Table, paths: Sequence[Path], columns: Columns
     ) -> Iterator[tuple[Batch, Cells, Array, Array | None]]:
         y, weight = self.roles.y, self.roles.weight
         numbers = [*columns.numbers, y, *([weight] if weight else [])]
-        for table in tables:
+        for table in chain([first], map(self._open, paths[1:])):
             batch = None
             for batch in batches(table, numbers, self.progress):
                 weights = batch.numbers([weight])[:, 0] if weight else None
@@ -140,14 +148,6 @@ class Reader:
                 yield batch, batch.cells(columns), batch.numbers([y])[:, 0], weights
             if batch:
                 _refuse_totals(batch)
-
-    def _gather(
-        self, name: str, tables: Iterable[Table], columns: Columns, is_target: bool
-    ) -> Domain:
-        tally = Tally(columns, is_target)
-        for _, cells, y, weights in self._labelled(tables, columns):
-            tally.add(cells, y, weights)
-        return self._finish(tally, name)
 
     def _finish(self, tally: Tally, name: str) -> Domain:
         if not tally.rows:
