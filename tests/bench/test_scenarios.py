@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
@@ -14,6 +15,10 @@ def line(seed, n, weights=None):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, 2))
     return Rows(X, X @ [1, 2] + rng.standard_normal(n), weights)
+
+
+def named(columns):
+    return Rows(pd.DataFrame(np.eye(2), columns=list(columns)), [0, 1])
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -51,7 +56,9 @@ def test_baselines_match_scikit_learn_and_weights_are_relative_within_a_domain()
     holdout = Holdout("h", {"s": line(0, 50, weights)}, line(1, 30), n_target=10)
     draw = holdout.draw(np.random.default_rng(0))
     rows, domain = draw.stacked()
-    np.testing.assert_allclose(rows.sample_weight, [*(weights / 500), *np.ones(10)])
+    np.testing.assert_allclose(
+        rows.sample_weight, [*(weights * weights.sum() / (weights @ weights)), *np.ones(10)]
+    )
     for method, kept in [(source_only, domain == 0), (target_only, domain < 0), (pooled, ...)]:
         expected = LinearRegression().fit(*(part[kept] for part in rows))
         np.testing.assert_allclose(method(draw).predict(rows.X), expected.predict(rows.X))
@@ -91,6 +98,7 @@ def test_holdout_standard_error_allows_for_the_finite_pool():
         (lambda: Simulation("s", shift=-1), "shifts of at least 0"),
         (lambda: Holdout("h", {}, line(0, 5), 5), "leave at least one"),
         (lambda: Holdout("h", {}, Rows([[1], [np.nan]], [1, 2]), 1), "NaN"),
+        (lambda: Holdout("h", {"s": named("ba")}, named("ab"), 1), "same order"),
     ],
 )
 def test_bad_scenarios_are_refused(make, message):

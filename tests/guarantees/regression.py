@@ -4,7 +4,6 @@ Features have norm at most 1 and the noise is Gaussian with variance 1.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import Phase, given, settings
@@ -29,11 +28,9 @@ def sphere(rng, n, d):
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 
-@dataclass(repr=False)
 class Problem:
-    pair: LinearPair
-    source: Rows
-    target: Rows
+    def __init__(self, pair, source, target):
+        self.pair, self.source, self.target = pair, source, target
 
     def fit(self, method, calibration=PAPER, **options):
         model = TransferRegressor(
@@ -65,6 +62,10 @@ def for_all_problems(check, shifts, examples=150, dimensions=(1, 2, 3, 5)):
         st.sampled_from([60, 200]),
         st.sampled_from(shifts),
     )
+    for_all(problems, check, examples)
+
+
+def for_all(problems, check, examples):
     # No shrinking: a problem is little more than its seed, and mutants are meant to fail.
     options = settings(max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False)
     options(given(problems)(check))()

@@ -11,6 +11,9 @@ from scipy.stats import wasserstein_distance_nd
 
 from transfer_cvx.theory import LinearPair
 
+# Clarabel is asked for more digits than it always reaches; the comparisons judge what it gives.
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
 SHIFTS = st.sampled_from([0.0, 1e-9, 0.1, 1.0])
 SIZES = st.sampled_from([1e-3, 0.02, 0.3, 1.0, 5.0, 50.0])
 SEEDS = st.integers(0, 2**32)
@@ -52,13 +55,17 @@ def semidefinite(sense, objective, limits):
     """Shor's relaxation, with w w' replaced by a matrix. It is exact for the programs here."""
     d = len(objective.center)
     lifted = cp.Variable((d + 1, d + 1), PSD=True)
+    # The variable is a step from the tightest limit's centre, in units of that limit's radius.
+    tightest, size = min(limits, key=lambda limit: limit[1])
+    unit = np.sqrt(size) * np.eye(d)
 
     def risk(form):
-        gap = np.hstack([np.eye(d), -form.center[:, None]])
+        gap = np.hstack([unit, (tightest.center - form.center)[:, None]])
         return cp.trace(gap.T @ form.matrix @ gap @ lifted)
 
-    constraints = [lifted[d, d] == 1, *(risk(form) <= eps for form, eps in limits)]
-    return cp.Problem(sense(risk(objective)), constraints).solve(solver="CLARABEL")
+    constraints = [lifted[d, d] == 1, *(risk(form) / eps <= 1 for form, eps in limits)]
+    program = cp.Problem(sense(risk(objective)), constraints)
+    return program.solve(solver="CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
 
 
 def least_source_risk_within(pair, eps_target):

@@ -48,7 +48,9 @@ class Draw:
         domains.append(self.target)
         weights = None
         if any(d.sample_weight is not None for d in domains):
-            weights = np.concatenate([relative_weights(d) for d in domains])
+            # As in `pool`, each domain's weights sum to its effective number of rows.
+            shares = map(relative_weights, domains)
+            weights = np.concatenate([share / np.mean(share**2) for share in shares])
         X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
         return Rows(X, y, weights), labels
 

@@ -11,7 +11,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
 from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.rows import Table, check_features
 
 MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 
@@ -53,6 +53,16 @@ class Holdout:
                 f"n_target is {self.n_target}, but the target has {len(self._pool.y)} rows; "
                 "train on at least one and leave at least one to hold out."
             )
+        columns = check_features(self.target.X)[1]
+        for name, source in self.sources.items():
+            own = (
+                source.feature_names if isinstance(source, Moments) else check_features(source.X)[1]
+            )
+            if own and columns and own != columns:
+                raise ValueError(
+                    f"Source {name!r} has the columns {own} but the target {columns}; "
+                    "give every domain the same columns in the same order."
+                )
 
     @property
     def measure(self) -> str:

@@ -1,6 +1,5 @@
 """The estimators that the harness compares."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,8 +11,8 @@ from sklearn.linear_model import RidgeCV
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, Method, relative_weights
 from transfer_cvx.estimators.regressor import TransferRegressor
+from transfer_cvx.methods.transfer import pool
 from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.moments.statistics import merge, require_rows
 from transfer_cvx.sets.frame import Frame
 
 RIDGE_PENALTIES = np.logspace(-2, 5, 22)
@@ -35,7 +34,7 @@ def least_squares(moments: Moments) -> Linear:
 
 
 def source_only(draw: Draw) -> Linear:
-    return least_squares(_pool(draw.source_moments().values()))
+    return least_squares(pool(list(draw.source_moments().values())))
 
 
 def target_only(draw: Draw) -> Linear:
@@ -43,9 +42,7 @@ def target_only(draw: Draw) -> Linear:
 
 
 def pooled(draw: Draw) -> Linear:
-    return least_squares(
-        _pool([*draw.source_moments().values(), Moments.from_arrays(*draw.target)])
-    )
+    return least_squares(pool([*draw.source_moments().values(), Moments.from_arrays(*draw.target)]))
 
 
 def target_ridge(draw: Draw) -> Linear:
@@ -68,11 +65,6 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     (X, y, weights), domain = draw.stacked()
     extra = {} if weights is None else {"sample_weight": weights}
     return model.fit(X, y, sample_domain=domain, **extra)
-
-
-def _pool(domains: Iterable[Moments]) -> Moments:
-    # Weights are relative within a domain, so each domain counts for its number of rows.
-    return require_rows(merge(*(domain.with_weight(domain.count) for domain in domains)))
 
 
 def _ridge(rows: Rows, prior: Linear) -> Linear:
