@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from transfer_cvx.methods.algorithms import Overlap
 from transfer_cvx.methods.settings import Settings
 from transfer_cvx.methods.transfer import Outcome
 
@@ -50,6 +51,15 @@ class SourceReport:
     meets: bool | None = None
     margin: float | None = None
     certain: bool = True
+
+    @classmethod
+    def of(
+        cls, name: str, rows: int, share: float, overlap: Overlap[Any] | None = None
+    ) -> "SourceReport":
+        if overlap is None:
+            return cls(name, rows, share, share >= USED)
+        meets, margin = overlap.common is not None, math.sqrt(max(overlap.scale, 0.0))
+        return cls(name, rows, share, share >= USED, meets, margin, overlap.certain)
 
     def __str__(self) -> str:
         use = f"used, share {self.share:.0%}" if self.used else "not used"
@@ -96,6 +106,20 @@ class Certificate:
     risk_bound: float | None
     guarantee: str
 
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        rows: int,
+        sources: tuple[SourceReport, ...],
+        scope: str,
+        bound: float | None,
+        words: str,
+    ) -> "Certificate":
+        lean = min(sum((source.share for source in sources), 0.0), 1.0)
+        rule = settings.method, settings.calibration_name, float(settings.tau)
+        return cls(*rule, rows, sources, lean, scope, bound, words)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -119,30 +143,13 @@ def certify(
     """The certificate of an outcome whose sources have these names and numbers of rows."""
     if len(sources) > len(outcome.sources):  # the paper's algorithms take one source
         sources = [(" + ".join(name for name, _ in sources), sum(rows for _, rows in sources))]
-    reports = tuple(
-        SourceReport(
-            name,
-            rows,
-            share,
-            share >= USED,
-            overlap.common is not None,
-            math.sqrt(max(overlap.scale, 0.0)),
-            overlap.certain,
-        )
-        for (name, rows), share, overlap in zip(
-            sources, outcome.shares, outcome.overlaps, strict=True
-        )
-    )
-    calibration = settings.calibration_name
+    parts = zip(sources, outcome.shares, outcome.overlaps, strict=True)
+    reports = tuple(SourceReport.of(*source, share, overlap) for source, share, overlap in parts)
     scope, bound = _risk_bound(outcome, settings.tau)
     words = _in_words(scope, bound, outcome, settings)
     if scope != "none" or not outcome.target.fit.count:
-        words += f" This assumes {ASSUMPTIONS[calibration]}."
-    lean = min(sum((report.share for report in reports), 0.0), 1.0)
-    rows = outcome.target.fit.count
-    return Certificate(
-        settings.method, calibration, settings.tau, rows, reports, lean, scope, bound, words
-    )
+        words += f" This assumes {ASSUMPTIONS[settings.calibration_name]}."
+    return Certificate.of(settings, outcome.target.fit.count, reports, scope, bound, words)
 
 
 def _risk_bound(outcome: Outcome, tau: float) -> tuple[str, float | None]:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx.estimators.certificate import certify
-from transfer_cvx.estimators.inputs import split_domains
+from transfer_cvx.estimators.inputs import split_domains, split_rows
 from transfer_cvx.estimators.result import Result, Sets
+from transfer_cvx.estimators.wide import Wide, share_of
 from transfer_cvx.methods.settings import Settings
 from transfer_cvx.methods.spread import Spread
 from transfer_cvx.methods.transfer import Revision, transfer
 from transfer_cvx.moments import Moments, Rows
 from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.scan import scan
 from transfer_cvx.sets.constraints import check_bounds
 
 Sample = Moments | Rows
@@ -23,40 +25,67 @@ def fit_rows(
     table: Table, sample_domain: Any, target: Hashable | None, settings: Settings
 ) -> Result:
     """Fit the rows of every domain together."""
+    # Rows of zero weight aside, the whole table is as far from wide as its domains are.
+    rows = len(table) if table.weights is None else np.count_nonzero(table.weights)
+    if share_of([rows - 1], 1, table.width, settings):
+        return _fit_tables(*split_rows(table, sample_domain, target), settings)
     return _fit(*split_domains(table, sample_domain, target), settings)
 
 
 def fit_moments(source: Sources, target: Sample | None, settings: Settings) -> Result:
     """Fit each domain's moments, or rows, given apart."""
-    sources = summarise_sources(source)
-    own, rows = (None, None) if target is None else _summarise(target, "target")
-    domains = [*([own] if own else []), *sources.values()]
-    if not domains:
+    sources = {name: _check(sample, f"source {name}") for name, sample in _named(source).items()}
+    own = None if target is None else _check(target, "target")
+    if own is None and not sources:
         raise ValueError("Both source and target are empty; give the Moments of at least one.")
-    model = next((moments for moments in domains if moments.feature_names), domains[0])
-    if own:  # checks its width; only moments with names are ever reordered
-        own = own.aligned_with(model)
-    return _fit({k: m.aligned_with(model) for k, m in sources.items()}, own, rows, settings)
-
-
-def summarise_sources(source: Sources) -> dict[Hashable, Moments]:
-    """Each source's moments by name; a list's sources are numbered from 1."""
-    if not isinstance(source, Mapping):
-        several = isinstance(source, list | tuple) and not isinstance(source, Rows)
-        source = dict(enumerate(source if several else [] if source is None else [source], 1))  # type: ignore[arg-type, list-item]
-    return {name: _summarise(sample, f"source {name}")[0] for name, sample in source.items()}
-
-
-def _summarise(sample: Sample, name: str) -> tuple[Moments, Table | None]:
-    if isinstance(sample, Moments):
-        return sample, None
-    if not isinstance(sample, Rows):
-        raise ValueError(
-            f"The {name} is a {type(sample).__name__}; give Moments.from_arrays(X, y) or "
-            "Rows(X, y)."
+    tables = {name: sample for name, sample in sources.items() if isinstance(sample, Table)}
+    if isinstance(own, Table) and len(tables) == len(sources):
+        return _fit_tables(
+            {k: table.aligned_with(own) for k, table in tables.items()}, own, settings
         )
-    _, moments, rows = split_domains(Table.of(*sample), None, None)
-    return moments, rows
+    moments = {name: _summarise(sample) for name, sample in sources.items()}
+    rows = own if isinstance(own, Table) else None
+    return _fit(moments, None if own is None else _summarise(own), rows, settings)
+
+
+def summarise_sources(source: Sources, settings: Settings) -> dict[Hashable, Sample]:
+    """The sources by name, as moments unless the wide estimator may need their rows."""
+    named = _named(source)
+    samples = {name: _check(sample, f"source {name}") for name, sample in named.items()}
+    tables = [sample for sample in samples.values() if isinstance(sample, Table)]
+    if tables and share_of([len(table) for table in tables], 1, tables[0].width, settings):
+        return named
+    return {name: _summarise(sample) for name, sample in samples.items()}
+
+
+def _named(source: Any) -> dict[Hashable, Sample]:
+    """A list's sources are numbered from 1."""
+    if isinstance(source, Mapping):
+        return dict(source)
+    several = isinstance(source, list | tuple) and not isinstance(source, Rows)
+    return dict(enumerate(source if several else [] if source is None else [source], 1))
+
+
+def _check(sample: Sample, name: str) -> Moments | Table:
+    if isinstance(sample, Moments):
+        return sample
+    if isinstance(sample, Rows):
+        return split_rows(Table.of(*sample), None, None)[1]
+    raise ValueError(
+        f"The {name} is a {type(sample).__name__}; give Moments.from_arrays(X, y) or Rows(X, y)."
+    )
+
+
+def _summarise(sample: Moments | Table) -> Moments:
+    return sample if isinstance(sample, Moments) else scan(sample)[None]
+
+
+def _fit_tables(sources: Mapping[Hashable, Table], target: Table, settings: Settings) -> Result:
+    wide = Wide.of(list(sources.values()), target, settings)
+    if wide and wide.alone:
+        return wide.result(sources, target, settings)
+    moments = {name: _summarise(rows) for name, rows in sources.items()}
+    return _fit(moments, _summarise(target), target, settings, wide.blend if wide else None)
 
 
 def _fit(
@@ -66,9 +95,11 @@ def _fit(
     settings: Settings,
     revise: Revision | None = None,
 ) -> Result:
-    outcome = transfer(list(sources.values()), target, rows, settings, revise)
-    domains = [*sources.values(), *([target] if target else [])]
-    names = next((moments.feature_names for moments in domains if moments.feature_names), None)
+    domains = [*([target] if target else []), *sources.values()]
+    model = next((moments for moments in domains if moments.feature_names), domains[0])
+    aligned = [moments.aligned_with(model) for moments in sources.values()]
+    # The target is never reordered, as its rows are not: it is the model, or it has no names.
+    outcome = transfer(aligned, target and target.aligned_with(model), rows, settings, revise)
     counts = [(str(name), moments.count) for name, moments in sources.items()]
     source = outcome.sources[0] if len(outcome.sources) == 1 else None
     intercept, coef = outcome.frame.coefficients(outcome.point)
@@ -78,7 +109,7 @@ def _fit(
     return Result(
         float(intercept),
         coef,
-        names,
+        model.feature_names,
         certify(outcome, counts, settings),
         Sets(outcome.frame, outcome.target, source),
         outcome.estimate and Spread.around(outcome.point, outcome.estimate, outcome.frame),

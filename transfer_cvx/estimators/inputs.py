@@ -47,7 +47,7 @@ def target_labels(labels: Iterable[Hashable], target: Hashable | None) -> list[H
     raise ValueError(
         f"No target rows: no label of positive weight in sample_domain {rule}; it holds "
         f"{sorted(labels, key=str)[:10]}. Pass target=<label>, or label the target rows -1. "
-        "To fit with no target data, call fit_moments(source, None)."
+        "For a regression with no target data, call fit_moments(source, None)."
     )
 
 
@@ -71,9 +71,23 @@ def split_domains(
 ) -> tuple[dict[Hashable, Moments], Moments, Table]:
     """In one pass: each source's moments, the target's moments, and the target's rows."""
     if sample_domain is None:
-        return {}, require_rows(scan(table).get(None)), table.where(np.ones(len(table), bool))
+        return {}, require_rows(scan(table).get(None)), table.where(None)
     labels = check_labels(sample_domain, len(table))
     domains = scan(table, labels)
     wanted = target_labels(domains, target)
     own = require_rows(merge(*(domains.pop(label) for label in wanted)))
     return domains, own, table.where(marked(labels, wanted))
+
+
+def split_rows(
+    table: Table, sample_domain: Any, target: Hashable | None
+) -> tuple[dict[Hashable, Table], Table]:
+    """Each source's rows and the target's, with no pass over the features."""
+    if sample_domain is None:
+        return {}, require_rows(table.where(None) or None)
+    labels = check_labels(sample_domain, len(table))
+    every = ((label, table.where(labels == label)) for label, _ in split_by_label(labels))
+    domains = {label: rows for label, rows in every if len(rows)}
+    wanted = target_labels(domains, target)
+    sources = {label: rows for label, rows in domains.items() if label not in wanted}
+    return sources, table.where(marked(labels, wanted))

@@ -126,8 +126,8 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         self, source: fitting.Sources, targets: Mapping[Name, fitting.Sample]
     ) -> dict[Name, Self]:
         """One fitted copy of this estimator for each target. The source is summarised once."""
-        sources, params = fitting.summarise_sources(source), self.get_params(deep=False)
-        models = {}
+        sources = fitting.summarise_sources(source, self._settings())
+        params, models = self.get_params(deep=False), {}
         for name, target in targets.items():
             try:
                 models[name] = type(self)(**params).fit_moments(sources, target)

@@ -34,8 +34,8 @@ class Sets:
         if self.source is None and size.dof and target.rank == self.frame.rank:
             covariance = target.inverse @ target.inverse.T * size.noise / (size.dof + target.rank)
             return auto.Estimate(target.center, covariance, size.noise, size.dof, np.zeros(0))
-        sources = [] if self.source is None else [self.source.fit]
-        return auto.estimate(self.frame, target, sources, lambda _: sources[0])
+        fits = [] if self.source is None else [self.source.fit]
+        return auto.estimate(self.frame, len(fits), lambda _: fits[0], target)
 
 
 @dataclass(frozen=True)

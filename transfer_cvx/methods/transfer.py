@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from transfer_cvx.methods.linear import LinearSet
 from transfer_cvx.methods.settings import Settings
 from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table
-from transfer_cvx.sets.calibration import WIDENING, Size, calibrate, gaussian_bound
+from transfer_cvx.sets.calibration import WIDENING, Size, calibrate, f_bound
 from transfer_cvx.sets.constraints import hypothesis_class
 from transfer_cvx.sets.ellipsoid import Ellipsoid
 from transfer_cvx.sets.frame import Frame, LeastSquares
@@ -61,26 +63,29 @@ def transfer(
     within = hypothesis_class(settings.bounds, settings.constraints, frame)
     solver = get_solver(settings.solver, within is not None)
 
-    def assess(moments: Moments | None, rows: Table | None = None) -> tuple[Domain, LinearSet]:
-        fit = frame.fit(moments)
-        size = calibrate(fit, frame, settings.calibration, settings.tau, rows)
+    everyone = tuple(range(len(sources)))
+
+    @cache
+    def pooled(members: tuple[int, ...]) -> LeastSquares:
+        return frame.fit(pool([sources[k] for k in members]))
+
+    def assess(fit: LeastSquares, *extras: Any) -> tuple[Domain, LinearSet]:
+        size = calibrate(fit, frame, settings.calibration, settings.tau, *extras)
         confidence = LinearSet.around(fit, size.bound, solver, within)
         return Domain(fit, confidence.best, size), confidence
 
-    own, target_set = assess(target, rows)
+    own, target_set = assess(frame.fit(target), rows, pooled(everyone) if sources else None)
     if not sources and revise is None:
         return Outcome(own.best, frame, own)
     if target is not None and settings.method == "auto":
-        assessed = [assess(source) for source in sources]
-        estimate = auto.estimate(
-            frame,
-            own.fit,
-            [domain.fit for domain, _ in assessed],
-            lambda members: frame.fit(pool([sources[k] for k in members])),
-        )
+        assessed = [assess(pooled((k,))) for k in everyone]
+        average = partial(auto.estimate, frame, len(sources), pooled)
+        estimate = average(own.fit)
+        if rows is not None:
+            estimate = auto.resist_outliers(estimate, frame, own.fit, rows, average)
         estimate = estimate if revise is None else revise(estimate, frame)
         return _auto(estimate, frame, own, target_set, assessed, settings.tau)
-    other, source_set = assess(pool(sources))
+    other, source_set = assess(pooled(everyone))
     if settings.method == "strong":
         if settings.calibration_name == "paper":  # Proposition 8's set is then the inner one
             target_set = target_set.resized(WIDENING)
@@ -109,15 +114,10 @@ def _auto(
     tau: float,
 ) -> Outcome:
     overlaps = [target_set.touch(source_set) for _, source_set in sources]
-    # The F-set needs no rows, so aiming for it gives one answer from rows and from moments.
-    bound = min(
-        target_set.bound, gaussian_bound(own.fit.rank, own.fit.effective_count, own.size, tau)
-    )
-    point = auto.move_into_target(
-        estimate.mean, estimate.covariance, replace(target_set, bound=bound)
-    )
-    if len(sources) == 1 and math.isfinite(own.size.bound):
-        radius = math.sqrt(gaussian_bound(2, own.fit.effective_count, own.size, tau))
+    core = replace(target_set, bound=own.size.core)
+    point = auto.move_into_target(estimate.mean, estimate.covariance, core)
+    if len(sources) == 1 and own.size.dof:
+        radius = math.sqrt(f_bound(2, own.size.dof, tau) * own.size.noise / own.fit.effective_count)
         point = auto.keep_near_source(
             point, target_set, sources[0][1], overlaps[0], radius, frame.intercept
         )
@@ -131,6 +131,3 @@ def _lean(point: Array, target: Domain, source: Domain) -> float:
     length = float(whole.dot(whole))
     gone = float(whole.dot(target.fit.root.dot(point - target.best)))
     return min(max(gone / length, 0.0), 1.0) if length > 1e-20 else 1.0
-
-
-_pool = pool

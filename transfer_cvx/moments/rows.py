@@ -1,5 +1,6 @@
 """Labelled rows in any container, read a block at a time so that X is never copied whole."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -57,17 +58,31 @@ class Table:
     def width(self) -> int:
         return int(self.X.shape[1])
 
-    def where(self, mask: NDArray[np.bool_]) -> "Table":
-        """The rows that `mask` marks, less those of zero weight. Nothing is copied."""
+    def where(self, mask: NDArray[np.bool_] | None) -> "Table":
+        """The rows that `mask` marks (None for all), less those of zero weight. X is not copied."""
         if self.weights is not None:
-            mask = mask & (self.weights > 0)
-        return self if mask.all() else replace(self, index=np.flatnonzero(mask))
+            mask = self.weights > 0 if mask is None else mask & (self.weights > 0)
+        return self if mask is None or mask.all() else replace(self, index=np.flatnonzero(mask))
+
+    def aligned_with(self, other: "Table") -> "Table":
+        """These rows with their columns in `other`'s order."""
+        if column_order(self.names, other.names, self.width, other.width) is None:
+            return self
+        X = nw.from_native(self.X, eager_only=True).select(other.names or ()).to_native()
+        return replace(self, X=X, names=other.names)
 
     def read(self, span: slice) -> Rows:
         """A run of rows in float64, as views where the container allows."""
         rows = span if self.index is None else self.index[span]
         weights = None if self.weights is None else self.weights[rows]
         return Rows(read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False), weights)
+
+    def read_finite(self) -> Rows:
+        """Every row at once, for methods that make no pass of their own to find NaN."""
+        rows = self.read(slice(None))
+        if not (np.isfinite(rows.X.sum()) and np.isfinite(rows.y.sum())):
+            self.refuse_non_finite()
+        return rows
 
     def blocks(self) -> Iterator[Rows]:
         """Every row, in dense blocks."""
@@ -85,6 +100,23 @@ class Table:
         if np.isinf(self.y).any():
             raise ValueError(f"y contains infinity in row {np.isinf(self.y).argmax()}; drop it.")
         refuse_non_finite(self.X, self.names)
+
+
+def column_order(
+    mine: tuple[str, ...] | None, theirs: tuple[str, ...] | None, width: int, their_width: int
+) -> list[int] | None:
+    """Where each of their columns is among mine, or None if the two already match."""
+    if mine and theirs and mine != theirs:
+        if odd := (Counter(mine) - Counter(theirs)) + (Counter(theirs) - Counter(mine)):
+            problem = f"The feature columns differ: {sorted(odd)} are on one side only."
+        else:
+            position = {name: at for at, name in enumerate(mine)}
+            return [position[name] for name in theirs]
+    elif width != their_width:
+        problem = f"One side has {width} features and the other {their_width}."
+    else:
+        return None
+    raise ValueError(f"{problem} Give every domain and batch the same columns.")
 
 
 def spans(n: int, width: int) -> list[slice]:

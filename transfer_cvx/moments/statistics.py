@@ -1,16 +1,16 @@
 """All that least squares needs to know of one domain."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.rows import Table, column_order
 
 MAX_FEATURES = 10_000
+T = TypeVar("T")
 
 
 def check_width(n_features: int) -> None:
@@ -120,23 +120,13 @@ class Moments:
 
     def aligned_with(self, other: "Moments") -> "Moments":
         """These moments with their columns in `other`'s order."""
-        mine, theirs = self.feature_names, other.feature_names
-        if mine and theirs and mine != theirs:
-            if odd := (Counter(mine) - Counter(theirs)) + (Counter(theirs) - Counter(mine)):
-                raise ValueError(
-                    f"The feature columns differ: {sorted(odd)} are on one side only. "
-                    "Give every domain and batch the same columns."
-                )
-            position = {name: at for at, name in enumerate(mine)}
-            order = [*(position[name] for name in theirs), len(mine)]
-            scatter = self.scatter[np.ix_(order, order)]
-            return replace(self, mean=self.mean[order], scatter=scatter, feature_names=theirs)
-        if self.n_features != other.n_features:
-            raise ValueError(
-                f"One side has {self.n_features} features and the other {other.n_features}. "
-                "Give every domain and batch the same columns."
-            )
-        return self
+        names = other.feature_names
+        order = column_order(self.feature_names, names, self.n_features, other.n_features)
+        if order is None:
+            return self
+        order.append(self.n_features)
+        scatter = self.scatter[np.ix_(order, order)]
+        return replace(self, mean=self.mean[order], scatter=scatter, feature_names=names)
 
 
 def summarise_batch(X: Any, y: Any, sample_weight: Any = None) -> Moments | None:
@@ -151,7 +141,7 @@ def merge(*parts: Moments | None) -> Moments | None:
     return sum(present[1:], present[0]) if present else None
 
 
-def require_rows(moments: Moments | None) -> Moments:
-    if moments is None:
+def require_rows(sample: T | None) -> T:
+    if sample is None:
         raise ValueError("There are no rows, or every weight is zero; give at least one row.")
-    return moments
+    return sample

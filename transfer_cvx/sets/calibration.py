@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtri
+from scipy.special import chdtri, fdtri
 
 from transfer_cvx.moments.rows import Table
 from transfer_cvx.sets.frame import Frame, LeastSquares
@@ -14,6 +14,8 @@ CALIBRATIONS = ("auto", "gaussian", "paper")
 WIDENING = 26.0
 # Moments cannot show uneven noise. On real data this factor on the F-set restores its level.
 ALLOWANCE = 1.5
+# A guess of the noise variance counts as this many rows.
+NOISE_ROWS = 3
 # Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.
 MIN_EXACT_DOF = 5
 
@@ -47,12 +49,14 @@ class PaperConstants:
 
 @dataclass(frozen=True)
 class Size:
-    """A set's `bound`, with the `noise` variance it rests on and that estimate's `dof`.
+    """A set's `bound`, the `noise` variance that it rests on, and that estimate's `dof`.
 
-    With no spare rows the noise is unknown: `dof` is 0 and the other two are infinite.
+    With no spare rows the noise is unknown: `dof` is 0 and the rest are infinite. `core`, at most
+    `bound`, is the part that moments alone determine.
     """
 
     bound: float
+    core: float
     noise: float
     dof: float
 
@@ -63,37 +67,63 @@ def calibrate(
     calibration: str | PaperConstants,
     tau: float,
     rows: Table | None = None,
+    source: LeastSquares | None = None,
 ) -> Size:
-    """The size at which the set around `fit` holds the best linear fit but for a chance `tau`."""
+    """The size at which the set around `fit` holds the best linear fit but for a chance `tau`.
+
+    Only "auto" reads the fit's own `rows`, and the `source` whose noise it may share.
+    """
     n = fit.effective_count if calibration == "auto" else fit.count
     dof = n - fit.rank
     if dof < 0.5 or (fit.exact and not _truly_exact(fit, frame, rows)):
         dof, noise = 0.0, math.inf
     else:
         noise = fit.residual * n / dof
-    size = Size(math.inf, noise, dof)
     if calibration == "paper" or isinstance(calibration, PaperConstants):
         constants = calibration if isinstance(calibration, PaperConstants) else PaperConstants()
-        if constants.noise_variance is not None and n:
-            noise = constants.noise_variance * frame.shrink[-1] ** 2
+        given = constants.noise_variance
+        variance = noise if given is None or not n else given * frame.shrink[-1] ** 2
         complexity = len(fit.center) + constants.misspecification - math.log(tau)
-        return Size(6 * constants.c0 * noise * complexity / max(n, 1), size.noise, dof)
-    bound = gaussian_bound(fit.rank, n, size, tau)
+        bound = 6 * constants.c0 * variance * complexity / max(n, 1)
+        return Size(bound, bound, noise, dof)
+    bound = core = f_bound(fit.rank, dof, tau) * noise / max(n, 1)
     if calibration == "auto" and dof:
-        robust = ALLOWANCE * bound if rows is None else _sandwich_bound(fit, frame, rows, size, tau)
-        bound = max(bound, robust)
-    return Size(bound, noise, dof)
+        if source is not None:  # a few spare rows can make the noise look far too small
+            moderated = moderated_noise(fit, noise_guess(fit, source))
+            core = max(core, f_bound(fit.rank, dof + NOISE_ROWS, tau) * moderated / n)
+        if rows is None:
+            bound = max(core, ALLOWANCE * bound)
+        else:
+            bound = max(core, _sandwich_bound(fit, frame, rows, noise, dof, tau))
+    return Size(bound, core, noise, dof)
 
 
-def gaussian_bound(dimensions: float, rows: float, size: Size, tau: float) -> float:
-    """The F-set's bound for this many parameters: exact for Gaussian noise of one variance."""
-    if not size.dof:
-        return math.inf
+def f_bound(dimensions: float, dof: float, tau: float) -> float:
+    """The upper `tau` point of a chi-square, over an estimate of its scale with `dof`."""
     dimensions = max(dimensions, 1)
-    return float(dimensions / fdtri(size.dof, dimensions, tau) * size.noise / rows)
+    return dimensions / float(fdtri(dof, dimensions, tau)) if dof else math.inf
 
 
-def _sandwich_bound(fit: LeastSquares, frame: Frame, rows: Table, size: Size, tau: float) -> float:
+def noise_guess(target: LeastSquares, source: LeastSquares | None) -> float:
+    """The source's noise variance as a guess of the target's, as far as its rows allow it."""
+    guess = 0.25  # in the frame, the target's response has variance 1
+    if source is not None and source.count >= source.rank + MIN_EXACT_DOF:
+        guess = min(source.residual * source.count / (source.count - source.rank), 3.0)
+    spare = target.effective_count - target.rank
+    if spare >= 1 and not (target.exact and spare < 2 * target.rank + MIN_EXACT_DOF):
+        guess = min(guess, target.effective_count * target.residual / chdtri(spare, 0.999))
+    return max(guess, 1e-12)
+
+
+def moderated_noise(fit: LeastSquares, guess: float) -> float:
+    """The residual variance, with `guess` counted as a few more rows."""
+    n = fit.effective_count
+    return (n * fit.residual + NOISE_ROWS * guess) / (max(n - fit.rank, 0) + NOISE_ROWS)
+
+
+def _sandwich_bound(
+    fit: LeastSquares, frame: Frame, rows: Table, noise: float, dof: float, tau: float
+) -> float:
     """The F-set's bound with each row given its own noise variance.
 
     The squared error of the fit is a weighted sum of chi-squares, whose weights are the
@@ -110,14 +140,14 @@ def _sandwich_bound(fit: LeastSquares, frame: Frame, rows: Table, size: Size, ta
         residual, white = frame.response(y) - design.dot(fit.center), design @ fit.inverse
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
-        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * size.noise
+        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * noise
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
     total = meat.trace()
     if not total > 0:
         return 0.0
     dimensions = 1 / np.square(meat / total).sum()
-    return gaussian_bound(dimensions, dimensions, Size(math.inf, total, size.dof), tau)
+    return float(total / dimensions * f_bound(dimensions, dof, tau))
 
 
 def _truly_exact(fit: LeastSquares, frame: Frame, rows: Table | None) -> bool:

@@ -14,7 +14,6 @@ from transfer_cvx.sets.linalg import factor
 CONSTANT = 1e-14
 # Residual variance below this share of y's is rounding too: the fit is exact.
 EXACT = 1e-13
-OWNS = 0.5
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Frame:
                 means = np.array([other.mean for other in others])
                 between = np.square(means - share @ means) * intercept
                 spread = share @ (within + between) * ((own > 0) | within.any(axis=0))
-            variance = np.maximum(spread, own * OWNS)
+            variance = np.maximum(spread, own / 2)
         # The response takes the main domain's scale: a wild source must not drown its noise.
         variance[-1] = own[-1] or variance[-1] or main.mean[-1] ** 2 or 1.0
         shrink = np.where(variance > 0, variance, np.inf) ** -0.5

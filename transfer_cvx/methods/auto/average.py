@@ -1,21 +1,21 @@
 """The average over accounts of the target: near all sources, near the good ones, or near none."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.methods.auto import accounts
-from transfer_cvx.methods.auto.accounts import Slopes
+from transfer_cvx.methods.auto.accounts import Slopes, near_source, without_source
+from transfer_cvx.methods.auto.pools import Members, choose_pools
+from transfer_cvx.methods.auto.sparse import with_sparse_shift
 from transfer_cvx.methods.auto.update import Evidence, Posterior, normalise
+from transfer_cvx.sets.calibration import noise_guess
 from transfer_cvx.sets.frame import Frame, LeastSquares
 
-# Prior odds, against 1 for "near all the sources", of "near none" and "near the best few".
-NO_SOURCE_ODDS, SUBSET_ODDS = 0.05, 0.2
-# The largest pool is preferred unless a smaller one predicts the target this much better (nats).
-TOLERANCE = 2.0
-NEGLIGIBLE = 1e-6
+# The prior odds that no source is related to the target, against 1 for each other account.
+NO_SOURCE_ODDS = 0.05
+NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -34,71 +34,64 @@ class Estimate:
 
 
 def estimate(
-    frame: Frame,
-    target: LeastSquares,
-    sources: Sequence[LeastSquares],
-    pooled: Callable[[Sequence[int]], LeastSquares],
+    frame: Frame, n_sources: int, pooled: Callable[[Members], LeastSquares], target: LeastSquares
 ) -> Estimate:
-    """Average the accounts by their evidence. `pooled` fits some of the sources together."""
-    everyone = tuple(range(len(sources)))
-    whole = pooled(everyone) if len(sources) > 1 else next(iter(sources), None)
-    evidence = accounts.target_evidence(target, whole)
-    active, size = (frame.shrink[:-1] > 0).astype(float), len(target.center)
-    slopes = [Slopes(source, frame.intercept) for source in sources]
-    rows = np.array([source.effective_count for source in sources])
-    alone = Posterior(accounts.without_source(size, frame.intercept, active), evidence)
-    candidates = [(alone, NO_SOURCE_ODDS, np.zeros(len(sources)))]
-    pools = {everyone: 1.0} if sources else {}
-    if len(sources) > 1:
-        pools.setdefault(_best_pool(slopes, rows, alone, evidence), SUBSET_ODDS)
-    for members, odds in pools.items():
-        pool = Slopes(whole if whole and members == everyone else pooled(members), frame.intercept)
-        near = accounts.near_source(pool, [slopes[k] for k in members], active, evidence)
-        sparse = accounts.with_sparse_shift(near, pool, Slopes(target, frame.intercept), evidence)
-        parts = np.bincount(members, rows[list(members)], len(sources))
-        candidates += [
-            (Posterior(account, evidence), odds, parts / parts.sum())
-            for account in (near, sparse)
-            if account is not None
-        ]
-    return _mix(candidates, evidence)
+    """Average the accounts by their evidence. `pooled` fits the sources at some positions."""
+    varying = np.append([True] * frame.intercept, frame.shrink[:-1] > 0).astype(bool)
+    if varying.all():
+        return _estimate(frame.intercept, n_sources, pooled, target)
+    # Columns that never vary are set aside, but for one if there would be no slope left.
+    kept = (
+        np.flatnonzero(varying)
+        if varying[frame.intercept :].any()
+        else [0, 1][: 1 + frame.intercept]
+    )
 
-
-def _mix(candidates: list[tuple[Posterior, float, Array]], evidence: Evidence) -> Estimate:
-    _, weights = normalise(np.array([p.log_evidence + np.log(odds) for p, odds, _ in candidates]))
-    kept = np.flatnonzero(weights > NEGLIGIBLE)
-    weights = weights[kept] / weights[kept].sum()
-    mean = sum(weight * candidates[k][0].moments[0] for k, weight in zip(kept, weights))
-    covariance, noise, shares = 0.0, 0.0, 0.0
-    for k, weight in zip(kept, weights, strict=True):
-        posterior, _, parts = candidates[k]
-        center, spread = posterior.moments
-        covariance = covariance + weight * (
-            spread + np.multiply.outer(center - mean, center - mean)
+    def narrowed(fit: LeastSquares) -> LeastSquares:
+        return replace(
+            fit, center=fit.center[kept], root=fit.root[:, kept], inverse=fit.inverse[kept]
         )
-        noise += weight * posterior.noise
-        own = (evidence.design @ spread * evidence.design).sum() / posterior.noise
-        shares = shares + weight * max(1 - own / max(len(evidence.design), 1), 0.0) * parts
-    return Estimate(mean, covariance, float(noise), evidence.dof, shares)
+
+    found = _estimate(frame.intercept, n_sources, lambda k: narrowed(pooled(k)), narrowed(target))
+    mean, covariance = np.zeros(len(varying)), np.zeros((len(varying), len(varying)))
+    mean[kept], covariance[np.ix_(kept, kept)] = found.mean, found.covariance
+    return replace(found, mean=mean * varying, covariance=covariance * np.outer(varying, varying))
 
 
-def _best_pool(
-    sources: Sequence[Slopes], rows: Array, alone: Posterior, evidence: Evidence
-) -> tuple[int, ...]:
-    """Rank the sources by how well each predicts the target, and keep a leading run of them."""
-    fits = np.array([accounts.shrunk(source, 0 * source.values) for source in sources])
-    order = np.argsort(-_screen(fits, alone, evidence))
-    runs = np.cumsum(fits[order] * rows[order, None], axis=0) / np.cumsum(rows[order])[:, None]
-    scores = _screen(runs, alone, evidence)
-    last = np.flatnonzero(scores >= scores.max() - TOLERANCE)[-1]
-    return tuple(sorted(order[: last + 1].tolist()))
+def _estimate(
+    intercept: bool, n_sources: int, pooled: Callable[[Members], LeastSquares], target: LeastSquares
+) -> Estimate:
+    sources = [Slopes(pooled((k,)), intercept) for k in range(n_sources)]
+    rows = np.array([source.fit.effective_count for source in sources])
+    guess = noise_guess(target, pooled(tuple(range(n_sources))) if sources else None)
+    ridge = without_source(len(target.center) - intercept, intercept)
+    alone = Posterior(ridge, Evidence.of(target, min(guess, noise_guess(target, None))))
+    candidates = [(alone, np.log(NO_SOURCE_ODDS), 0 * rows)]
+    evidence = Evidence.of(target, guess)
+    for members, log_odds in choose_pools(sources, pooled, alone).items():
+        pool = Slopes(pooled(members), intercept)
+        near = near_source(pool, [sources[k] for k in members], evidence.noise)
+        parts = np.bincount(members, rows[list(members)], n_sources)
+        for account in (near, with_sparse_shift(near, pool, evidence)):
+            if account is not None:
+                candidates.append((Posterior(account, evidence), log_odds, parts / parts.sum()))
+    return _mix(candidates)
 
 
-def _screen(points: Array, alone: Posterior, evidence: Evidence) -> Array:
-    """The evidence for the target being near each point, reusing ridge's eigendecomposition."""
-    misfits = alone.seen[:, 2] - points @ alone.design.T
-    level = alone.seen[:, 0]
-    left = alone.precision @ misfits.T**2
-    left -= alone.variances[0] * (alone.precision * level @ misfits.T) ** 2
-    scores = evidence.log_likelihood(left, -np.log(alone.precision).sum(1, keepdims=True))
-    return np.logaddexp.reduce(scores + accounts.SIZE_WEIGHTS[1:, None])
+def _mix(candidates: list[tuple[Posterior, float, Array]]) -> Estimate:
+    """Weigh (posterior, prior log odds, each source's part of its pool) by their evidence."""
+    weights = normalise(np.array([p.log_evidence + odds for p, odds, _ in candidates]))[1]
+    kept = np.flatnonzero(weights > NEGLIGIBLE)
+    weights, beliefs = (
+        weights[kept] / weights[kept].sum(),
+        [candidates[k][0].belief() for k in kept],
+    )
+    means = np.array([belief.mean for belief in beliefs])
+    mean, evidence = weights @ means, candidates[0][0].evidence
+    covariance = (means - mean).T * weights @ (means - mean)
+    for weight, belief in zip(weights, beliefs, strict=True):
+        covariance += weight * belief.error
+    lent = [max(1 - belief.freedom / max(len(evidence.design), 1), 0.0) for belief in beliefs]
+    shares = weights * lent @ np.array([candidates[k][2] for k in kept])
+    noise = float(weights @ [belief.noise for belief in beliefs])
+    return Estimate(mean, covariance, noise, evidence.dof, shares)

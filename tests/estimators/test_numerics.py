@@ -1,0 +1,131 @@
+"""Accuracy, invariance and degenerate data, for every method."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from tests.samples import point, sample
+from transfer_cvx import Moments, TransferRegressor
+
+every_method = pytest.mark.parametrize("method", ["auto", "weak", "strong"])
+problems = st.builds(
+    sample,
+    seed=st.integers(0, 10**6),
+    n_source=st.sampled_from([4, 200]),
+    n_target=st.sampled_from([1, 2, 4, 8, 40]),
+    shifts=st.sampled_from([(0,), (1,), (50,), (0, 9, 0.1)]),
+)
+
+
+def test_an_ill_conditioned_trend_matches_exact_arithmetic():
+    rng = np.random.default_rng(0)
+    year = np.arange(1947, 1963)[:, None]
+    X = np.c_[year, (year - 1900) * [900, 40, 7] + rng.integers(-1, 2, (16, 3)) * [90, 9, 1]]
+    y = X @ [1800, -2, 15, 3] + rng.integers(-300, 300, 16)
+    rows = np.c_[np.ones(16, int), X, y].astype(object) * Fraction(1)
+    system = rows[:, :-1].T @ rows
+    for at in range(5):
+        pivot = system[at] / system[at, at]
+        system -= np.outer(system[:, at], pivot)
+        system[at] = pivot
+    fitted = point(TransferRegressor().fit(X, y))
+    np.testing.assert_allclose(fitted, system[:, -1].astype(float), rtol=1e-9)
+
+
+@every_method
+@given(problems, st.integers(0, 10**6), st.booleans())
+@settings(max_examples=120)
+def test_units_offsets_and_order_do_not_matter(method, data, seed, heavy):
+    rng = np.random.default_rng(seed)
+    X, y, domain = data.data
+    y = y + heavy * rng.standard_t(1.5, len(y))
+    expected = TransferRegressor(method).fit(X, y, domain).predict(X)
+    rows, columns = rng.permutation(len(y)), rng.permutation(6)
+    for features, unit in [(X * 10 ** rng.uniform(-6, 6, 6), 1e-5), (X + 1e6, 1e5)]:
+        features = features[:, columns]
+        labels = np.where(domain > 0, 9 - domain, -1)[rows]
+        weights = np.full(len(y), unit)
+        model = TransferRegressor(method).fit(features[rows], y[rows] * unit, labels, weights)
+        np.testing.assert_allclose(model.predict(features) / unit, expected, atol=1e-6 * y.std())
+
+
+def degenerate_columns(X, domain):
+    return {
+        "collinear": np.c_[X, X[:, 0] - 2 * X[:, 1], X[:, 2]],
+        "constant": np.c_[X, np.full(len(X), 0.1), np.zeros(len(X))],
+        "constant in each domain": np.c_[X, np.where(domain < 0, 2012.1, 2011.3)],
+        "dummy in source": np.c_[X, (domain > 0) & (X[:, 0] > 0)],
+        "dummy in target": np.c_[X, (domain < 0) & (X[:, 0] > 0)],
+        "float32": X.astype(np.float32),
+        "integer": np.round(X * 1000).astype(int),
+        "sparse": sparse.csr_array(X),
+    }
+
+
+@every_method
+@pytest.mark.parametrize("kind", degenerate_columns(np.zeros((1, 3)), np.zeros(1)))
+@pytest.mark.parametrize("n_target", [1, 4, 40])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_degenerate_columns_fit_sensibly(method, kind, n_target, intercept):
+    data = sample(n_target=n_target)
+    X = degenerate_columns(data.X, data.domain)[kind]
+    model = TransferRegressor(method, fit_intercept=intercept).fit(X, data.y, data.domain)
+    errors = (model.predict(X) - data.X @ data.truth)[:n_target]
+    noise = (data.y - data.X @ data.truth)[:n_target]
+    assert np.mean(errors**2) < (0.15 if n_target == 40 else 0.5 + np.mean(noise**2))
+    assert np.isfinite(model.predict_interval(X)).all()
+    assert intercept or model.intercept_ == 0
+
+
+@every_method
+@pytest.mark.parametrize("shifts", [(1,), (0, 1)])
+def test_a_column_constant_in_each_domain_changes_nothing(method, shifts):
+    data = sample(shifts=shifts)
+    model = TransferRegressor(method).fit(np.c_[data.X, data.domain * 7.1], data.y, data.domain)
+    plain = TransferRegressor(method).fit(*data.data)
+    np.testing.assert_allclose(point(model), np.append(point(plain), 0), atol=1e-9)
+
+
+@every_method
+@pytest.mark.parametrize("n_target", [1, 4, 40])
+@pytest.mark.parametrize("level", [0.0, 0.3])
+def test_constant_y(method, n_target, level):
+    X, y, domain = sample(n_target=n_target).data
+    model = TransferRegressor(method).fit(X, np.full(len(y), level), domain)
+    np.testing.assert_allclose(model.predict(X), level, atol=1e-9)
+
+
+@every_method
+@pytest.mark.parametrize(("n_target", "shift"), [(1, 0), (4, 0), (40, 0), (40, 1), (40, 1e6)])
+def test_a_perfect_fit_is_recovered(method, n_target, shift):
+    data = sample(n_target=n_target, shifts=(shift,), noise=0.0)
+    # One row cannot rule out that the source is wrong, so "auto" hedges by a hair.
+    assert data.risk(TransferRegressor(method).fit(*data.data)) < (1e-10 if n_target > 1 else 1e-4)
+
+
+@every_method
+def test_one_domain_is_least_squares(method):
+    X, y = sample().source
+    expected = np.linalg.lstsq(np.c_[np.ones(400), X], y)[0]
+    moments = Moments.from_arrays(X, y)
+    for domains in [(moments, None), (None, moments), ([], moments)]:
+        model = TransferRegressor(method).fit_moments(*domains)
+        np.testing.assert_allclose(point(model), expected, atol=1e-10)
+
+
+@every_method
+@given(st.integers(0, 10**6))
+@settings(max_examples=150)
+def test_tiny_discrete_tables_always_fit(method, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(2, 25), rng.integers(1, 6)
+    X, y = rng.integers(0, rng.integers(1, 4), (n, d)), rng.integers(0, rng.integers(1, 4), n)
+    domain = np.append(-1, rng.choice([-1, 1, 2][: rng.integers(2, 4)], n - 1))
+    model = TransferRegressor(method, fit_intercept=seed % 3 > 0).fit(X, y, domain)
+    assert np.abs(model.predict(X[domain < 0])).max() < 20
+    assert np.isfinite(model.coef_interval()).all()
+    assert model.target_set_.contains(point(model)[not model.fit_intercept :], rtol=1e-4)
