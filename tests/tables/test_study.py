@@ -8,6 +8,7 @@ from tests.files_support import assert_same_moments, encoded, houses, names, rea
 from transfer_cvx import Moments, Rows
 from transfer_cvx.moments import MAX_FEATURES
 from transfer_cvx.tables import delimited, domain
+from transfer_cvx.tables import study as studies
 
 SOURCE, TARGET = houses(400, 1), houses(40, 2)
 FEATURES = list(encoded(TARGET))
@@ -53,7 +54,7 @@ def test_many_categories_and_a_large_target_take_other_paths_to_the_same_moments
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(domain, "TARGET_CELLS", 100)
-    table = houses(600, 3).assign(city=[f"c{i % 70}" for i in range(600)])
+    table = houses(1600, 3).assign(city=[f"c{i % 70}" for i in range(1600)])
     study = study_of(tmp_path, table, table)
     X = pd.get_dummies(table, prefix_sep="=", dtype=float)[names(study)]
     assert isinstance(study.target.data, Moments)
@@ -138,6 +139,14 @@ def test_the_feature_limit_is_counted_after_encoding_before_any_matrix_is_made(t
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.05 * 8 * MAX_FEATURES**2
+
+
+@pytest.mark.usefixtures("_small_blocks")
+def test_a_long_table_over_the_limit_is_refused_at_its_first_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(domain, "MAX_FEATURES", 1)
+    monkeypatch.setattr(studies, "WIDE_CELLS", 500)
+    with pytest.raises(ValueError, match="2 features after encoding"):
+        study_of(tmp_path, SOURCE, SOURCE)
 
 
 def test_summaries_of_sites_with_different_categories_stand_for_their_rows(tmp_path):

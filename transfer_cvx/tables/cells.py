@@ -110,11 +110,12 @@ class Cells:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of `table`, of which `start` came before."""
+    """Some rows of `table`, of which `start` came before and about `expected` exist."""
 
     table: Table
     frame: pl.DataFrame
     start: int
+    expected: float
 
     def cells(self, columns: Columns) -> Cells:
         missing = self.table.options.missing
@@ -176,6 +177,6 @@ def batches(
     table: Table, numbers: Sequence[str] = (), progress: Progress = None
 ) -> Iterator[Batch]:
     start = 0
-    for frame in table.frames(numbers, progress):
-        yield Batch(table, frame, start)
+    for frame, share in table.frames(numbers, progress):
+        yield Batch(table, frame, start, (start + frame.height) / share)
         start += frame.height

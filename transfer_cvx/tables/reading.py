@@ -105,14 +105,17 @@ class Table:
 
     def frames(
         self, numbers: Iterable[str] = (), progress: Progress = None
-    ) -> Iterator[pl.DataFrame]:
-        """The rows in order. Columns are text, but those in `numbers` may already be numeric."""
+    ) -> Iterator[tuple[pl.DataFrame, float]]:
+        """The rows in order, each batch with the share of the file read so far.
+
+        Columns are text, but those in `numbers` may already be numeric.
+        """
         gaps = {self.place(name): self.profile(name).gap for name in numbers}
         size, done = self.path.stat().st_size, 0
         with _explained(self.path):
             for frame, share in self._file.frames(gaps, self.decimal):
                 if frame.height:
-                    yield frame
+                    yield frame, share
                 if progress:
                     progress(int(share * size) - done)
                     done = int(share * size)

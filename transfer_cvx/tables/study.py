@@ -12,7 +12,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.moments.scan import MAX_DOMAINS
 from transfer_cvx.tables.cells import GAP, Batch, Cells, Term, batches
 from transfer_cvx.tables.columns import Columns, Roles, choose_columns
-from transfer_cvx.tables.domain import Counts, Domain, Tally, check_limit
+from transfer_cvx.tables.domain import WIDE_CELLS, Counts, Domain, Tally, check_limit
 from transfer_cvx.tables.encoding import Encoding, align, columns_of
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import Summary
@@ -142,6 +142,8 @@ class Reader:
         for table in chain([first], map(self._open, paths[1:])):
             batch = None
             for batch in batches(table, numbers, self.progress):
+                if batch.expected * len(columns.numbers) > WIDE_CELLS:  # sure to need moments
+                    check_limit(len(columns.numbers))
                 weights = batch.numbers([weight])[:, 0] if weight else None
                 if weight and weights is not None and (weights < 0).any():
                     raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
