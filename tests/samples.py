@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.linear_model import LinearRegression
 
 
 class Sample(NamedTuple):
@@ -27,9 +28,7 @@ class Sample(NamedTuple):
         return model.intercept_**2 + np.sum((model.coef_ - self.truth) ** 2)
 
     def target_only_risk(self):
-        X, y = self.target
-        fit = np.linalg.lstsq(np.c_[np.ones(len(y)), X], y)[0]
-        return np.sum((fit - np.append(0, self.truth)) ** 2)
+        return self.risk(LinearRegression().fit(*self.target))
 
 
 def sample(seed=0, d=6, n_source=400, n_target=40, shifts=(0.0,), noise=1.0):

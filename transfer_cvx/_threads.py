@@ -1,7 +1,7 @@
 """Running our own threads in place of BLAS's, which scale poorly on tall, thin blocks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from threading import Lock
 
@@ -35,3 +35,12 @@ def borrow_blas_threads(wanted: int) -> Iterator[int]:
             yield min(wanted, allowed, MAX_THREADS)
     finally:
         _borrowing.release()
+
+
+def blas_threads_for(size: int) -> AbstractContextManager[int]:
+    """One BLAS thread for square matrices of middling size; smaller ones never get more.
+
+    NumPy and SciPy each bring a pool of spinning threads. A fit alternates between the two
+    libraries, and at these sizes the pools' contention costs up to a hundred times the work.
+    """
+    return borrow_blas_threads(2 if 16 <= size <= 1000 else 1)

@@ -1,7 +1,5 @@
 """Accuracy, invariance and degenerate data, for every method."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -21,19 +19,32 @@ problems = st.builds(
 )
 
 
-def test_an_ill_conditioned_trend_matches_exact_arithmetic():
-    rng = np.random.default_rng(0)
-    year = np.arange(1947, 1963)[:, None]
-    X = np.c_[year, (year - 1900) * [900, 40, 7] + rng.integers(-1, 2, (16, 3)) * [90, 9, 1]]
-    y = X @ [1800, -2, 15, 3] + rng.integers(-300, 300, 16)
-    rows = np.c_[np.ones(16, int), X, y].astype(object) * Fraction(1)
-    system = rows[:, :-1].T @ rows
-    for at in range(5):
-        pivot = system[at] / system[at, at]
-        system -= np.outer(system[:, at], pivot)
-        system[at] = pivot
-    fitted = point(TransferRegressor().fit(X, y))
-    np.testing.assert_allclose(fitted, system[:, -1].astype(float), rtol=1e-9)
+def test_longley_to_nine_digits():
+    # Longley (1967), with the certified values of NIST's Statistical Reference Datasets.
+    table = np.array([
+        [83.0, 234289, 2356, 1590, 107608, 1947, 60323],
+        [88.5, 259426, 2325, 1456, 108632, 1948, 61122],
+        [88.2, 258054, 3682, 1616, 109773, 1949, 60171],
+        [89.5, 284599, 3351, 1650, 110929, 1950, 61187],
+        [96.2, 328975, 2099, 3099, 112075, 1951, 63221],
+        [98.1, 346999, 1932, 3594, 113270, 1952, 63639],
+        [99.0, 365385, 1870, 3547, 115094, 1953, 64989],
+        [100.0, 363112, 3578, 3350, 116219, 1954, 63761],
+        [101.2, 397469, 2904, 3048, 117388, 1955, 66019],
+        [104.6, 419180, 2822, 2857, 118734, 1956, 67857],
+        [108.4, 442769, 2936, 2798, 120445, 1957, 68169],
+        [110.8, 444546, 4681, 2637, 121950, 1958, 66513],
+        [112.6, 482704, 3813, 2552, 123366, 1959, 68655],
+        [114.2, 502601, 3931, 2514, 125368, 1960, 69564],
+        [115.7, 518173, 4806, 2572, 127852, 1961, 69331],
+        [116.9, 554894, 4007, 2827, 130081, 1962, 70551],
+    ])  # fmt: skip
+    certified = [
+        -3482258.63459582, 15.0618722713733, -0.358191792925910e-1, -2.02022980381683,
+        -1.03322686717359, -0.511041056535807e-1, 1829.15146461355,
+    ]  # fmt: skip
+    fitted = point(TransferRegressor().fit(table[:, :-1], table[:, -1]))
+    np.testing.assert_allclose(fitted, certified, rtol=1e-10)
 
 
 @every_method

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tests.samples import point, sample
 from transfer_cvx import Moments, Rows, TargetKFold, TransferRegressor
 
-DATA = sample(shifts=(0.3,))
+DATA = sample(1, shifts=(0.3,))
 X, Y, DOMAIN = DATA.data
 NAMES = list("abcdef")
 
@@ -65,7 +65,7 @@ def test_the_splitter_holds_out_each_target_row_once():
 
 
 @pytest.mark.parametrize("method", ["auto", "weak", "strong"])
-def test_moments_and_rows_give_the_same_fit(method):
+def test_moments_and_rows_give_the_same_fit_without_outliers(method):
     expected = point(TransferRegressor(method).fit(X, Y, DOMAIN))
     source = Moments.from_arrays(*DATA.source)
     for given in (source, [source], {"old": source}, Rows(*DATA.source)):

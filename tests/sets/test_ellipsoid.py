@@ -65,15 +65,15 @@ def test_the_paper_sets_are_proposition_8_and_remark_14():
 
 def test_auto_sets_hold_their_level_under_uneven_noise_and_f_sets_do_not():
     held = {"auto": 0, "gaussian": 0}
-    for seed in range(300):
+    for seed in range(1000):
         rng = np.random.default_rng(seed)
         X = rng.standard_t(6, size=(120, 3))
         y = rng.normal(size=120) * np.linalg.norm(X, axis=1)
         for name in held:
             region = TransferRegressor(calibration=name).fit(X, y).target_set_
             held[name] += region.contains(np.zeros(4))
-    assert held["auto"] >= 0.93 * 300
-    assert held["gaussian"] <= 0.85 * 300
+    assert stats.binomtest(held["auto"], 1000, 0.95, "less").pvalue > 0.01
+    assert held["gaussian"] <= 0.85 * 1000
 
 
 @pytest.mark.parametrize("copies", [1, 2, 6])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx.estimators.certificate import certify
 from transfer_cvx.estimators.inputs import split_domains, split_rows
 from transfer_cvx.estimators.result import Result, Sets
@@ -99,7 +100,9 @@ def _fit(
     model = next((moments for moments in domains if moments.feature_names), domains[0])
     aligned = [moments.aligned_with(model) for moments in sources.values()]
     # The target is never reordered, as its rows are not: it is the model, or it has no names.
-    outcome = transfer(aligned, target and target.aligned_with(model), rows, settings, revise)
+    with blas_threads_for(model.n_features):
+        outcome = transfer(aligned, target and target.aligned_with(model), rows, settings, revise)
+        spread = outcome.estimate and Spread.around(outcome.point, outcome.estimate, outcome.frame)
     counts = [(str(name), moments.count) for name, moments in sources.items()]
     source = outcome.sources[0] if len(outcome.sources) == 1 else None
     intercept, coef = outcome.frame.coefficients(outcome.point)
@@ -112,5 +115,5 @@ def _fit(
         model.feature_names,
         certify(outcome, counts, settings),
         Sets(outcome.frame, outcome.target, source),
-        outcome.estimate and Spread.around(outcome.point, outcome.estimate, outcome.frame),
+        spread,
     )

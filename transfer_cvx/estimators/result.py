@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
 from transfer_cvx.estimators.certificate import Certificate
 from transfer_cvx.methods import auto
@@ -78,4 +79,7 @@ class Result:
             return self.spread
         assert self.sets is not None
         frame = self.sets.frame
-        return Spread.around(frame.point(self.intercept, self.coef), self.sets.estimate(), frame)
+        with blas_threads_for(len(self.coef)):
+            return Spread.around(
+                frame.point(self.intercept, self.coef), self.sets.estimate(), frame
+            )

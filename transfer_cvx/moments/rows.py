@@ -127,7 +127,7 @@ def spans(n: int, width: int) -> list[slice]:
 def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
     """`X` in a form that `read_block` takes, and its column names if all are text."""
     names = None
-    if nw.dependencies.is_into_dataframe(X):
+    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         schema = nw.from_native(X, eager_only=True).schema
         for name, dtype in schema.items():
             if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):

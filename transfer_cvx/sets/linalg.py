@@ -34,7 +34,8 @@ def factor(matrix: Array, max_rank: int | None = None) -> Factor:
     rank = rank if max_rank is None else min(rank, max_rank)
     if rank == 0:
         return Factor(np.zeros((0, size)), np.zeros((size, 0)))
-    upper = np.triu(upper[:rank])
+    columns = np.arange(size)
+    upper = upper[:rank] * (columns >= columns[:rank, None])
     if rank == size:
         inverse = lapack.dtrtri(upper)[0]
     else:
