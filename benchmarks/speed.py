@@ -14,6 +14,7 @@ import speed_api
 import speed_commands
 
 GROUPS = speed_api.GROUPS | speed_commands.GROUPS
+HEADER = "| Case | Time | Peer's time over ours |\n|---|---|---|"
 
 
 def seconds(call, budget=1.5):
@@ -30,9 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}")
     for name in parser.parse_args().groups or [name for name in GROUPS if name != "huge"]:
-        print(
-            f"\n### {GROUPS[name].__doc__}\n\n| Case | Time | Peer's time over ours |\n|---|---|---|"
-        )
+        print(f"\n### {GROUPS[name].__doc__}\n\n{HEADER}")
         for case, ours, peers, *notes in GROUPS[name]():
             own = seconds(ours)
             ratios = [f"{peer} {seconds(call) / own:.3g}" for peer, call in peers.items()]

@@ -1,7 +1,5 @@
 """Command-line cases for speed.py. Times include starting Python, for the peers too."""
 
-# ruff: noqa: B023  (a case's lambdas are called before its loop moves on)
-
 import re
 import shutil
 import subprocess
@@ -14,12 +12,13 @@ import polars as pl
 from speed_api import problem
 
 # A child's own high-water mark, which unlike getrusage's does not inherit the parent's (Linux).
-COMMAND = (
-    "import atexit, pathlib; from transfer_cvx.cli.main import main; "
-    "status = pathlib.Path('/proc/self/status'); "
-    "atexit.register(lambda: status.exists() and pathlib.Path('status').write_text(status.read_text())); "
-    "raise SystemExit(main())"
-)
+COMMAND = """
+import atexit, os, shutil
+from transfer_cvx.cli.main import main
+if os.path.exists("/proc/self/status"):
+    atexit.register(shutil.copyfile, "/proc/self/status", "status")
+raise SystemExit(main())
+"""
 PANDAS_FIT = (
     "import pandas as pd; from sklearn.linear_model import Ridge; "
     "t = pd.concat([pd.read_csv('source.csv'), pd.read_csv('target.csv')]); "

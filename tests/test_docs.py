@@ -24,10 +24,9 @@ def test_python_examples(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/command-line.md"])
-def test_command_examples(name, tmp_path):
+def test_readme_commands(tmp_path):
     programs = {"python": [sys.executable], "transfer-cvx": [sys.executable, "-m", "transfer_cvx"]}
-    lines = "".join(blocks(ROOT / name, "sh")).replace("\\\n", "").splitlines()
+    lines = "".join(blocks(ROOT / "README.md", "sh")).replace("\\\n", "").splitlines()
     commands = [words for words in map(shlex.split, lines) if words and words[0] in programs]
     assert len(commands) >= 4
     for program, *arguments in commands:

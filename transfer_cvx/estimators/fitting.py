@@ -27,7 +27,7 @@ def fit_rows(
 ) -> Result:
     """Fit the rows of every domain together."""
     # Rows of zero weight aside, the whole table is as far from wide as its domains are.
-    rows = len(table) if table.weights is None else np.count_nonzero(table.weights)
+    rows = len(table) if table.weights is None else int(np.count_nonzero(table.weights))
     if share_of([rows - 1], 1, table.width, settings):
         return _fit_tables(*split_rows(table, sample_domain, target), settings)
     return _fit(*split_domains(table, sample_domain, target), settings)
@@ -102,7 +102,8 @@ def _fit(
     # The target is never reordered, as its rows are not: it is the model, or it has no names.
     with blas_threads_for(model.n_features):
         outcome = transfer(aligned, target and target.aligned_with(model), rows, settings, revise)
-        spread = outcome.estimate and Spread.around(outcome.point, outcome.estimate, outcome.frame)
+        estimate = outcome.estimate
+        spread = Spread.around(outcome.point, estimate, outcome.frame) if estimate else None
     counts = [(str(name), moments.count) for name, moments in sources.items()]
     source = outcome.sources[0] if len(outcome.sources) == 1 else None
     intercept, coef = outcome.frame.coefficients(outcome.point)

@@ -171,17 +171,17 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
     @property
     def target_set_(self) -> Ellipsoid | None:
         sets = self.result_.sets
-        return sets and sets.target.ellipsoid(sets.frame)
+        return sets.target.ellipsoid(sets.frame) if sets else None
 
     @property
     def inner_target_set_(self) -> Ellipsoid | None:
         sets = self.result_.sets if self.certificate_.method == "strong" else None
-        return sets and sets.target.ellipsoid(sets.frame, 1 / WIDENING)
+        return sets.target.ellipsoid(sets.frame, 1 / WIDENING) if sets else None
 
     @property
     def source_set_(self) -> Ellipsoid | None:
         sets = self.result_.sets
-        return sets and sets.source and sets.source.ellipsoid(sets.frame)
+        return sets.source.ellipsoid(sets.frame) if sets and sets.source else None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,9 +203,10 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         self.result_ = result
         self.coef_, self.intercept_ = result.coef, result.intercept
         self.n_features_in_ = len(result.coef)
-        vars(self).pop("feature_names_in_", None)
         if result.feature_names:
             self.feature_names_in_ = np.array(result.feature_names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def _check_columns(self, X: Any) -> Any:

@@ -11,6 +11,8 @@ from transfer_cvx.solvers import Answer, HypothesisClass, Pair, Problem, Solver,
 
 # Sets this close to touching share little more than one point, so there is nothing to choose.
 SLIVER = 0.999
+# An excess is a difference from the constrained fit's risk, which solvers know to about this.
+THINNEST = 1e-5
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,10 @@ class LinearSet:
         cls, fit: LeastSquares, bound: float, solver: Solver, within: HypothesisClass | None = None
     ) -> "LinearSet":
         form = fit.ellipsoid(bound)
-        return cls(form, bound, fit.count, least_within(form, solver, within), solver, within)
+        best = least_within(form, solver, within)
+        if within is not None:
+            bound = max(bound, THINNEST * form.squared_distance(best))
+        return cls(form, bound, fit.count, best, solver, within)
 
     def resized(self, factor: float) -> "LinearSet":
         return replace(self, bound=self.bound * factor)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from transfer_cvx._typing import Array
 from transfer_cvx.methods import auto
 from transfer_cvx.methods.algorithms import Overlap, strong, weak
@@ -72,6 +70,8 @@ def transfer(
     def assess(fit: LeastSquares, *extras: Any) -> tuple[Domain, LinearSet]:
         size = calibrate(fit, frame, settings.calibration, settings.tau, *extras)
         confidence = LinearSet.around(fit, size.bound, solver, within)
+        if confidence.bound > size.bound:
+            size = replace(size, bound=confidence.bound, core=confidence.bound)
         return Domain(fit, confidence.best, size), confidence
 
     own, target_set = assess(frame.fit(target), rows, pooled(everyone) if sources else None)

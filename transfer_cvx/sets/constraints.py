@@ -50,15 +50,17 @@ class NormBall:
     def __call__(self, coef: Any) -> Any:
         import cvxpy as cp
 
-        return cp.norm(coef / self.radius, self.order) <= 1
+        return cp.norm(coef / self.radius, self.order) <= 1  # type: ignore[arg-type]
 
 
 def check_bounds(bounds: Any, d: int) -> tuple[Array, Array]:
     """`bounds` as one lower and one upper limit per feature; None stands for no limit."""
-    sides = (None, None) if bounds is None else bounds
+    sides: Any = (None, None) if bounds is None else bounds
     try:
         lower, upper = (
-            np.broadcast_to(np.where(np.equal(side, None), no_limit, side).astype(float), d)  # type: ignore[call-overload]
+            np.broadcast_to(
+                np.array([no_limit if v is None else v for v in np.ravel(side)], float), d
+            )
             for side, no_limit in zip(sides, (-np.inf, np.inf), strict=True)
         )
     except (TypeError, ValueError):

@@ -68,7 +68,7 @@ class Ellipsoid:
 
     def squared_distance(self, point: ArrayLike) -> float:
         """`(point - center)' matrix (point - center)`."""
-        image = self.root.dot(point - self.center)
+        image = self.root.dot(np.subtract(point, self.center))
         return float(image.dot(image))
 
     def contains(self, point: ArrayLike, rtol: float = 1e-6) -> bool:

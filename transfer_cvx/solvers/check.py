@@ -37,15 +37,14 @@ def check(problem: Problem, solution: Solution) -> Answer:
     """Evaluate the point on the original forms, and bound the optimum by weak duality."""
     excess = problem.pair.excess(solution.point)
     value = problem.objective(excess)
-    if problem.pair.within is None:
-        lower = _dual_bound(problem, solution.multiplier)
-    else:
-        lower = value - SIDE_GAP * abs(value)
     scale = 1.0
     if problem.weights is not None:
         if not all(q <= b * (1 + FEASIBLE) for q, b in zip(excess, problem.bounds, strict=True)):
             raise SolverError(_failed(f"excesses {excess} pass the bounds {problem.bounds}"))
         scale = max(problem.weights) * min(*problem.bounds, 1.0)
+    if problem.pair.within is not None:
+        return Answer(solution.point, value, value - SIDE_GAP * abs(value))
+    lower = _dual_bound(problem, solution.multiplier)
     if not value - lower <= OPTIMAL * max(value, scale):
         raise SolverError(_failed(f"objective {value:.6g} is above the bound {lower:.6g}"))
     return Answer(solution.point, value, lower)

@@ -6,8 +6,6 @@ minimiser is explicit, and as m grows q1 rises while q2 falls.
 
 import math
 
-import numpy as np
-
 from transfer_cvx._typing import Array
 from transfer_cvx.solvers.problem import Pair, Problem, Solution
 

@@ -41,11 +41,9 @@ def estimate(
     if varying.all():
         return _estimate(frame.intercept, n_sources, pooled, target)
     # Columns that never vary are set aside, but for one if there would be no slope left.
-    kept = (
-        np.flatnonzero(varying)
-        if varying[frame.intercept :].any()
-        else [0, 1][: 1 + frame.intercept]
-    )
+    kept = np.flatnonzero(varying)
+    if len(kept) == frame.intercept:
+        kept = np.arange(len(kept) + 1)
 
     def narrowed(fit: LeastSquares) -> LeastSquares:
         return replace(

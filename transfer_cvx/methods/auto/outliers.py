@@ -34,7 +34,7 @@ def resist_outliers(
 ) -> Estimate:
     """`first`, or `estimate` of the reweighted rows. Intervals keep the noise of all rows."""
     n = len(rows)
-    if not MIN_ROWS <= n < MAX_ROWS or target.exact and target.rank < n:
+    if not MIN_ROWS <= n < MAX_ROWS or (target.exact and target.rank < n):
         return first
     X, y, given = rows.read(slice(None))
     given = np.ones(n) if given is None else given / given.mean()

@@ -68,10 +68,10 @@ def keep_near_source(
 
 
 def _nearest(within: LinearSet, form: Ellipsoid) -> Array:
-    best = least_within(form, within.solver, within.within)
     if within.bound == math.inf:
-        return best
-    return within.best_for(LinearSet(form, math.inf, 0, best, within.solver, within.within))
+        return least_within(form, within.solver, within.within)
+    # Any member serves as the form's `best`: it only sets the zero of the objective.
+    return within.best_for(replace(within, form=form))
 
 
 def _refit(seen: Array, source: Array, target: Array, intercept: bool) -> float:
