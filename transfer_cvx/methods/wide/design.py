@@ -1,6 +1,6 @@
 """A weighted, centred design matrix that is multiplied by but never formed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,15 @@ _RANK_TOLERANCE = 1e-10
 def dense(matrix: Matrix) -> Array:
     """`matrix` as a NumPy array."""
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    """A new matrix of `parts`, one above the other; sparse if any of them is."""
+    if not any(map(sparse.issparse, parts)):
+        return np.vstack(parts)
+    stacked = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    stacked.sum_duplicates()
+    return stacked
 
 
 def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
@@ -46,6 +55,8 @@ class Design:
         ``values values'``, shared between designs; None when rows outnumber features.
     spread : ndarray of shape (d,)
         Standard deviations of the columns of `values`.
+    weight : ndarray of shape (n,)
+        The sample weights, which `mix` includes.
     mix : matrix of shape (m, n)
         Picks and weights rows, or whitens them.
     levels : matrix of shape (m, k)
@@ -57,6 +68,7 @@ class Design:
     values: Matrix
     kernel: Array | None
     spread: Array
+    weight: Array
     mix: Matrix
     levels: Matrix
     count: float
@@ -80,6 +92,13 @@ class Design:
     def correlate(self, residual: Array) -> Array:
         """``Z.T @ residual``."""
         return self.values.T @ (self.mix.T @ self.centre(residual))
+
+    def weight_along(self, basis: Basis, size: int) -> Array:
+        """The mean sample weight of the rows that make up each of `size` basis vectors."""
+        if np.all(self.weight == 1):
+            return np.ones(size)
+        parts = (self.mix.T @ basis.lift(np.eye(size))) ** 2
+        return parts.sum(axis=0) / (1 / self.weight @ parts)
 
     def spectrum(self) -> tuple[Array, Basis]:
         """The positive eigenvalues of ``Z Z'`` and their vectors, by way of Z's shorter side."""

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 
 from transfer_cvx._typing import Array
 from transfer_cvx.methods.wide.candidates import Candidate
 from transfer_cvx.methods.wide.design import positive_eigenpairs
+from transfer_cvx.methods.wide.domains import arrange
 from transfer_cvx.methods.wide.intercept import fit_level
 from transfer_cvx.methods.wide.search import search
 from transfer_cvx.methods.wide.stack import Stack
 from transfer_cvx.moments import Rows
 
 MAX_SIDE = 15_000
-_FEWEST_APART = 4  # smaller sources are merged: an intercept each would use up their rows
 _DIRECTIONS = 32
 
 
@@ -69,12 +68,12 @@ def fit_wide(sources: Sequence[Rows], target: Rows | None, fit_intercept: bool) 
     >>> round(fit.coef[0]), (fit.source_shares > 0.5).tolist()
     (2, [True, False])
     """
-    domains, assignment = _arrange(sources, target)
+    domains, assignment = arrange(sources, target)
     _check_size(sum(len(rows.y) for rows in domains), domains[0].X.shape[1])
     stack = Stack.of(domains, fit_intercept)
     varies = np.isfinite(stack.scale)
     if varies[-1] and varies[:-1].any():
-        answer = _average([c for pool in search(stack) for c in pool.candidates])
+        answer = _average(search(stack))
     else:
         zeros = np.zeros(len(stack.spread))
         noise = float(stack.weight @ stack.y**2 / max(stack.counts.sum(), 1))
@@ -102,35 +101,6 @@ def _check_size(n_rows: int, n_features: int) -> None:
             f"{n_rows:,} rows by {n_features:,} features is too large: one of the two must be "
             f"at most {MAX_SIDE:,}. Drop rare features, or sample the sources' rows."
         )
-
-
-def _arrange(sources: Sequence[Rows], target: Rows | None) -> tuple[list[Rows], sparse.csr_array]:
-    """The target and then the sources, the tiny ones as one; and each source's part of those."""
-    given = [_relative(rows) for rows in sources]
-    own = _relative(target) if target else Rows(given[0].X[:0], np.empty(0), np.empty(0))
-    sizes = np.array([len(rows.y) for rows in given], dtype=int)
-    apart = sizes >= _FEWEST_APART
-    domains = [own, *(rows for rows, kept in zip(given, apart, strict=True) if kept)]
-    place = np.where(apart, np.cumsum(apart), len(domains))
-    if not apart.all():
-        X, y, weights = zip(*(given[k] for k in np.flatnonzero(~apart)), strict=True)
-        merged = (
-            sparse.vstack([sparse.csr_array(part) for part in X])
-            if any(map(sparse.issparse, X))
-            else np.vstack(X)
-        )
-        domains.append(Rows(merged, np.concatenate(y), np.concatenate(weights)))
-    part = sizes / np.bincount(place, sizes)[place]
-    return domains, sparse.csr_array(
-        (part, (np.arange(len(given)), place)), shape=(len(given), len(domains))
-    )
-
-
-def _relative(rows: Rows) -> Rows:
-    """`rows` in float64, with weights of mean 1."""
-    X, y, weight = rows
-    weight = np.ones(len(y)) if weight is None else np.maximum(weight / np.max(weight), 1e-12)
-    return Rows(X.astype(float, copy=False), np.asarray(y, float), weight / weight.mean())
 
 
 def _average(candidates: Sequence[Candidate]) -> Candidate:

@@ -14,9 +14,8 @@ _LOG_PRIOR = np.log(np.r_[1, 0.3 * 0.7 ** np.arange(13)])
 
 def fit_level(stack: Stack, answer: Candidate, y_unit: float) -> tuple[Array, float, float]:
     """A central point, the prediction there and its standard error, in the user's units."""
-    sizes = np.bincount(stack.domain) ** 2 / np.maximum(
-        np.bincount(stack.domain, stack.weight**2), 1e-300
-    )
+    mass = np.bincount(stack.domain, stack.weight)
+    sizes = mass**2 / np.maximum(np.bincount(stack.domain, stack.weight**2), 1e-300)
     if not stack.intercept:
         return stack.means[0, :-1], 0.0, 0.0
     center = stack.means[0] if sizes[0] else sizes @ stack.means / sizes.sum()
@@ -28,7 +27,7 @@ def fit_level(stack: Stack, answer: Candidate, y_unit: float) -> tuple[Array, fl
     apart = (stack.means[1:] - center) / stack.scale
     gaps = apart[:, -1] - apart[:, :-1] @ answer.coef
     residual = stack.design(np.ones(len(sizes))).rows(stack.y - stack.values @ answer.coef)
-    noise = np.maximum(np.bincount(stack.domain, residual**2)[1:] / sizes[1:], answer.noise)
+    noise = np.maximum(np.bincount(stack.domain, residual**2)[1:] / mass[1:], answer.noise)
     # Sources whose levels disagree show how far another domain's level may lie.
     sampling = noise / sizes[1:]
     between = max(np.var(gaps, ddof=1) - sampling.mean(), 0) if len(gaps) > 1 else 0

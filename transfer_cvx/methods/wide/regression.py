@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import log_expit
 
 from transfer_cvx._typing import Array
 from transfer_cvx.methods.wide.design import Design
 from transfer_cvx.methods.wide.mixture import Gaussians, Mixture
 from transfer_cvx.methods.wide.posterior import Posterior, Problem
 from transfer_cvx.methods.wide.screening import shortlist
+from transfer_cvx.methods.wide.variances import Variances
 
-_LOGITS = np.linspace(-12, 12, 97)  # of the small coefficients' share, against the noise
 _SLABS = 6
 _SWEEPS = 40
 _SETTLED = 1e-3  # the last step's squared length, in standard errors
@@ -57,9 +56,9 @@ def regress(design: Design, y: Array, hints: Hints | None = None) -> Regression:
     """Alternate EP steps on the large coefficients with EM steps on the prior and the noise."""
     problem, features, groups = _pose(design, y, hints)
     noise_rows = hints.noise_rows if hints else 0.0
-    total, n_features = problem.outside + np.sum(problem.rotated_y**2), len(design.spread)
-    trace = max(problem.eigenvalues.sum(), _EXACT)
-    variances = _Variances.of(problem, trace / design.count, noise_rows)
+    total, n_features = problem.outside + float(np.sum(problem.rotated_y**2)), len(design.spread)
+    trace: float = max(float(problem.eigenvalues.sum()), _EXACT)
+    variances = Variances.of(problem, trace / design.count, noise_rows)
     size = np.where(groups == _DIRECTION, np.sum(problem.rotated**2, axis=0), trace / n_features)
     member = np.eye(len(_PRIOR_COUNTS))[groups].T
     base = _PRIOR_COUNTS.copy()
@@ -102,31 +101,3 @@ def _pose(
     outside = max(y @ y - rotated_y @ rotated_y, 0) + _EXACT * max(y @ y, _EXACT)
     problem = Problem(design, y, atoms, eigenvalues, basis, rotated, rotated_y, outside)
     return problem, features, groups
-
-
-@dataclass(frozen=True)
-class _Variances:
-    """A grid over the ratio of ridge to noise variance, uniform in the ridge part's share."""
-
-    ratios: Array
-    deflation: Array
-    log_weights: Array
-    noise_rows: float
-
-    @classmethod
-    def of(cls, problem: Problem, row_size: float, noise_rows: float) -> "_Variances":
-        ratios = np.exp(_LOGITS) / row_size
-        deflation = 1 / (1 + np.outer(ratios, problem.eigenvalues))
-        log_weights = log_expit(_LOGITS) + log_expit(-_LOGITS) + np.log(deflation).sum(axis=1) / 2
-        return cls(ratios, deflation, log_weights, noise_rows)
-
-    def update(self, posterior: Posterior) -> tuple[float, float]:
-        """The noise and ridge variances, given the large coefficients' posterior."""
-        problem = posterior.problem
-        squares = (problem.rotated_y - problem.rotated @ posterior.large) ** 2
-        squares += np.sum((problem.rotated @ posterior.root) ** 2, axis=1)
-        rest, count = problem.outside + self.noise_rows, problem.design.count + self.noise_rows
-        logs = self.log_weights - count / 2 * np.log(self.deflation @ squares + rest)
-        ratio = np.exp(np.average(np.log(self.ratios), weights=np.exp(logs - logs.max())))
-        noise = (np.sum(squares / (1 + ratio * problem.eigenvalues)) + rest) / count
-        return noise, ratio * noise

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.methods.wide.design import Design, Matrix, dense
+from transfer_cvx.methods.wide.design import Design, Matrix, dense, stack_rows
 from transfer_cvx.moments import Rows
 
 _ROUNDING = 1e-13  # a column that varies by less than this share of its mean is constant
-_NEGLIGIBLE = 1e-3  # a row lighter than this, against the mean, counts as part of a row
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,9 @@ class Stack:
     kernel : ndarray of shape (n, n) or None
         ``values values'``, unless rows outnumber features.
     weight, domain : ndarray of shape (n,)
-        Weights have mean 1 within each domain.
+        A domain's weights sum to its effective number of rows.
     counts : ndarray of shape (k,)
-        Each domain's rows, less one for its intercept.
+        Each domain's effective rows, less one for its intercept.
     means, scale : ndarray of shape (k, d + 1) and (d + 1,)
         In the user's units, y last. A constant column has an infinite scale.
     spread : ndarray of shape (d,)
@@ -49,15 +48,14 @@ class Stack:
 
     @classmethod
     def of(cls, domains: Sequence[Rows], intercept: bool) -> "Stack":
-        """Stack `domains`, whose weights have mean 1."""
+        """Stack `domains`, whose weights sum to their effective numbers of rows."""
         weights = [rows.sample_weight for rows in domains]
         domain = np.repeat(np.arange(len(domains)), [len(weight) for weight in weights])
         weight = np.concatenate(weights)
         values, x_means, x_scale, spread = _standardise([r.X for r in domains], weights, intercept)
         y, y_means, y_scale, _ = _standardise([r.y[:, None] for r in domains], weights, intercept)
         kernel = dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
-        rows = np.bincount(domain, np.minimum(weight / _NEGLIGIBLE, 1))
-        counts = np.maximum(rows - intercept, 0)
+        counts = np.maximum(np.bincount(domain, weight) - intercept, 0)
         means, scale = np.c_[x_means, y_means], np.r_[x_scale, y_scale]
         return cls(values, y[:, 0], kernel, weight, domain, counts, means, scale, spread, intercept)
 
@@ -69,25 +67,26 @@ class Stack:
         mix = sparse.csr_array((root, (at, picked)), shape=(len(at), len(self.y)))
         unit = self.intercept * np.sqrt(weight / np.bincount(domain, weight)[domain])
         levels = sparse.csr_array((unit, (at, domain)), shape=(len(at), len(trust)))
-        return Design(
-            self.values, self.kernel, self.spread, mix, levels, self.counts[trust > 0].sum()
-        )
+        count = self.counts[trust > 0].sum()
+        return Design(self.values, self.kernel, self.spread, self.weight, mix, levels, count)
 
     def target_design(self, mix: Array) -> Design:
         """The target's rows alone, combined by `mix`, which must remove their intercept."""
         rows = slice(mix.shape[1])
         kernel = None if self.kernel is None else self.kernel[rows, rows]
-        mix, levels = mix * np.sqrt(self.weight[rows]), np.zeros((len(mix), 0))
-        return Design(self.values[rows], kernel, self.spread, mix, levels, self.counts[0])
+        weight = self.weight[rows]
+        mix, levels = mix * np.sqrt(weight), np.zeros((len(mix), 0))
+        return Design(self.values[rows], kernel, self.spread, weight, mix, levels, self.counts[0])
 
     @cached_property
     def target_span(self) -> Array:
-        """Orthonormal columns, d + 1 at most, that span the target's weighted X and y."""
+        """Orthonormal columns, d + 2 at most, that span the target's weighted ones, X and y."""
         n_rows = int(np.sum(self.domain == 0))
-        if n_rows <= self.values.shape[1] + 1:
+        if n_rows <= self.values.shape[1] + 2:
             return np.eye(n_rows)
         own = self.design(np.eye(1, len(self.counts))[0])
-        return linalg.qr(np.c_[own.columns(slice(None)), own.rows(self.y)], mode="economic")[0]
+        spanned = np.c_[dense(own.levels[:, :1]), own.columns(slice(None)), own.rows(self.y)]
+        return linalg.qr(spanned, mode="economic")[0]
 
 
 def _standardise(
@@ -98,12 +97,8 @@ def _standardise(
     The scale is sqrt(E x^4 / E x^2). Unlike the standard deviation it is near 1 for any rare
     0/1 column, so a category seen twice is not expected to have a huge coefficient.
     """
-    keep_sparse = any(sparse.issparse(part) for part in parts)
-    if keep_sparse:
-        parts = [sparse.csr_array(part) for part in parts]
-    values: Matrix = sparse.vstack(parts, format="csr") if keep_sparse else np.vstack(parts)
-    if keep_sparse:
-        values.sum_duplicates()
+    values = stack_rows(parts)
+    centre = _centre_sparse if sparse.issparse(values) else _centre_dense
     means = np.zeros((len(parts), values.shape[1]))
     sums = np.zeros((2, values.shape[1]))
     # Fourth powers would overflow in extreme units.
@@ -114,10 +109,9 @@ def _standardise(
     for mean, weight in zip(means, weights, strict=True):
         rows = slice(start, start := start + len(weight))
         if len(weight):
-            centre = _centre_sparse if keep_sparse else _centre_dense
             mean[:], powers = centre(values, rows, weight, intercept)
             sums += powers
-    deviation = np.sqrt(sums[0] / start)
+    deviation = np.sqrt(sums[0] / sum(map(np.sum, weights)))
     varies = deviation > _ROUNDING * np.abs(means).max(axis=0)
     scale = np.sqrt(np.divide(sums[1], sums[0], out=np.full(len(unit), np.inf), where=varies))
     _divide(values, scale)
