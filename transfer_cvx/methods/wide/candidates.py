@@ -9,7 +9,7 @@ from transfer_cvx.methods.wide.posterior import Posterior
 from transfer_cvx.methods.wide.regression import Hints, regress
 from transfer_cvx.methods.wide.stack import Stack
 
-_NOISE_ROWS = 4  # the target's noise is like the pool's, as surely as this many rows would show
+_NOISE_ROWS = 1.5  # the target's noise is like the pool's, as surely as this many rows would show
 _LEARNING_COST = 2.5  # log evidence that a fit gains by learning its prior from the same rows
 
 

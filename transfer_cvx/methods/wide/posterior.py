@@ -10,7 +10,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.methods.wide.design import Basis, Design, Matrix, positive_eigenpairs
 from transfer_cvx.methods.wide.mixture import Gaussians, Mixture
 
-_DIRECTIONS = 40  # of the large coefficients' covariance; the rest goes to the diagonal
+_DIRECTIONS = 24  # of the large coefficients' covariance; the rest goes to the diagonal
 
 
 @dataclass(frozen=True)

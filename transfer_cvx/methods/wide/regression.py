@@ -98,6 +98,6 @@ def _pose(
         columns, groups = np.c_[columns, along], np.r_[groups, _DIRECTION]
     eigenvalues, basis = design.spectrum()
     rotated, rotated_y = basis.project(columns), basis.project(y)
-    outside = max(y @ y - rotated_y @ rotated_y, 0) + _EXACT * max(y @ y, _EXACT)
+    outside = max(float(y @ y - rotated_y @ rotated_y), 0) + _EXACT * max(float(y @ y), _EXACT)
     problem = Problem(design, y, atoms, eigenvalues, basis, rotated, rotated_y, outside)
     return problem, features, groups
