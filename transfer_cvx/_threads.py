@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from threading import Lock
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 # More threads than this only queue for the interpreter lock.
 MAX_THREADS = 8
@@ -13,10 +13,10 @@ _borrowing = Lock()
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[LibController]:
     import scipy.linalg  # noqa: F401  (so that SciPy's own BLAS is among those found)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -26,14 +26,18 @@ def borrow_blas_threads(wanted: int) -> Iterator[int]:
     That is never more than BLAS was allowed, so a user's thread limit is kept. The setting is
     process-wide, so one caller borrows at a time and the others get a single thread.
     """
-    if wanted < 2 or not _borrowing.acquire(blocking=False):
+    libraries = _blas() if wanted > 1 else []
+    if not libraries or not _borrowing.acquire(blocking=False):
         yield 1
         return
+    before = [library.get_num_threads() for library in libraries]
     try:
-        allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1):
-            yield min(wanted, allowed, MAX_THREADS)
+        for library in libraries:  # ThreadpoolController.limit takes as long as a small fit
+            library.set_num_threads(1)
+        yield min(wanted, *before, MAX_THREADS)
     finally:
+        for library, threads in zip(libraries, before, strict=True):
+            library.set_num_threads(threads)
         _borrowing.release()
 
 

@@ -12,7 +12,7 @@ from transfer_cvx.estimators.certificate import Certificate
 from transfer_cvx.methods import auto
 from transfer_cvx.methods.spread import Spread
 from transfer_cvx.methods.transfer import Domain
-from transfer_cvx.moments.rows import as_dense, read_block, refuse_non_finite, spans
+from transfer_cvx.moments.rows import as_dense, read_block, refuse_non_finite, spans, stored_width
 from transfer_cvx.sets.frame import Frame
 
 
@@ -55,7 +55,7 @@ class Result:
 
     def predict(self, X: Any) -> Array:
         with np.errstate(invalid="ignore"):
-            parts = [read_block(X, span) @ self.coef for span in spans(*X.shape)]
+            parts = [read_block(X, span) @ self.coef for span in spans(X.shape[0], stored_width(X))]
         prediction = np.concatenate([np.zeros(0), *parts])
         if not np.isfinite(prediction).all():
             refuse_non_finite(X, self.feature_names)

@@ -15,6 +15,7 @@ from transfer_cvx._typing import Array
 # A block stays in cache, yet has rows enough to repay adding its d-by-d product to the total.
 BLOCK_CELLS = 1 << 17
 MIN_BLOCK_ROWS = 2048
+FOLD = 32  # its rows are a multiple of this
 
 
 class Rows(NamedTuple):
@@ -120,8 +121,13 @@ def column_order(
 
 
 def spans(n: int, width: int) -> list[slice]:
-    step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // width)
+    step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // width // FOLD * FOLD)
     return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def stored_width(X: Any) -> int:
+    """Values stored per row: what sizes a block that is not going to be made dense."""
+    return X.nnz // max(X.shape[0], 1) + 1 if sparse.issparse(X) else X.shape[1]
 
 
 def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
@@ -164,7 +170,7 @@ def as_dense(block: Any) -> Array:
 
 
 def refuse_non_finite(X: Any, names: tuple[str, ...] | None) -> None:
-    for span in spans(*X.shape):
+    for span in spans(X.shape[0], stored_width(X)):
         cells = sparse.coo_array(read_block(X, span))
         for at in np.flatnonzero(~np.isfinite(cells.data))[:1]:
             column = int(cells.col[at])

@@ -1,5 +1,6 @@
 """The one pass over rows: split by domain, sum products and validate, on every core."""
 
+import operator
 from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import Rows, Table, spans
+from transfer_cvx.moments.rows import FOLD, Rows, Table, as_dense, spans, stored_width
 from transfer_cvx.moments.statistics import Moments, check_width
 
 MAX_DOMAINS = 2_000
@@ -22,7 +23,7 @@ DENSE_ENOUGH = 0.1
 def scan(table: Table, labels: NDArray[Any] | None = None) -> dict[Hashable, Moments]:
     """The moments of each label's rows; with no labels, of all rows under the key None."""
     check_width(table.width)
-    blocks = spans(len(table), table.width)
+    blocks = spans(len(table), stored_width(table.X))
     with borrow_blas_threads(len(blocks) // MIN_BLOCKS_PER_THREAD) as threads:
         if threads == 1:
             parts = [_scan_blocks(table, labels, blocks)]
@@ -109,7 +110,9 @@ class _Sums:
     """Running sums of products of one domain's deviations from a fixed origin."""
 
     def __init__(self, first: Rows) -> None:
-        X, y, weights = first
+        X, y, weights = (
+            part if part is None else part[:: len(first.y) // 256 + 1] for part in first
+        )
         share = np.ones(len(y)) if weights is None else weights
         share = share / share.sum()
         center = share @ X
@@ -129,20 +132,30 @@ class _Sums:
         n = len(y)
         if sparse.issparse(X) and X.nnz > DENSE_ENOUGH * n * X.shape[1]:
             X = X.toarray()
-        if self.moved and sparse.issparse(X):
-            X = X - sparse.csr_array(np.ones((n, 1))) @ sparse.csr_array(self.origin[None, :-1])
-        elif self.moved:
-            X = X - self.origin[:-1]
-        edge = np.ones((2, n))
+        if self.moved:
+            X = self._from_origin(X)
+        edge = np.empty((2, n))
         np.subtract(y, self.origin[-1], out=edge[0])
+        edge[1] = 1
         if weights is not None:
             root = np.sqrt(weights)
             X, edge = X * root[:, None], edge * root
-        self.gram += X.T @ X  # NumPy sends this form to the symmetric rank-k update
-        self.cross += edge @ X
-        self.corner += edge @ edge.T
+        # NumPy sends X'X to the symmetric rank-k update. `dot` frees the interpreter lock even
+        # for a small result, unlike `@`, but would copy a strided block.
+        times = np.dot if isinstance(X, np.ndarray) and X.flags.forc else operator.matmul
+        self.gram += as_dense(times(X.T, X))
+        self.cross += times(edge, X)
+        self.corner += np.dot(edge, edge[0]), (0, n if weights is None else weights.sum())
         self.count += n
         self.weight_squared += n if weights is None else weights @ weights
+
+    def _from_origin(self, X: Any) -> Any:
+        origin, (n, d) = self.origin[:-1], X.shape
+        if sparse.issparse(X):
+            return X - sparse.csr_array(np.ones((n, 1))) @ sparse.csr_array(origin[None])
+        if X.flags.c_contiguous and n % FOLD == 0:  # short rows make slow loops, so fold them
+            return (X.reshape(-1, FOLD * d) - np.tile(origin, FOLD)).reshape(n, d)
+        return X - origin
 
     def moments(self, names: tuple[str, ...] | None) -> Moments:
         weight = float(self.corner[1, 1])

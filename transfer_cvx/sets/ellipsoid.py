@@ -61,7 +61,7 @@ class Ellipsoid:
     @classmethod
     def from_root(cls, center: Array, root: Array, bound: float) -> "Ellipsoid":
         """The set `{w : |root (w - center)|^2 <= bound}`; `root` must have full row rank."""
-        return cls(center, root.T @ root, bound, root=root)
+        return cls(center, root.T.dot(root), bound, root=root)
 
     def with_bound(self, bound: float) -> "Ellipsoid":
         return Ellipsoid(self.center, self.matrix, bound, root=self.root)

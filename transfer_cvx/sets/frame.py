@@ -61,9 +61,9 @@ class Frame:
         """
         variance = own = _variance(main, intercept)
         if others:
-            within = np.array([_variance(other, intercept) for other in others])
-            spread = within[0]
+            spread = _variance(others[0], intercept)
             if len(others) > 1:
+                within = np.array([_variance(other, intercept) for other in others])
                 share = np.array([other.count for other in others], dtype=float)
                 share /= share.sum()
                 means = np.array([other.mean for other in others])

@@ -1,4 +1,7 @@
-"""Rank-revealing factors of positive semidefinite matrices, whatever their units."""
+"""Rank-revealing factors of positive semidefinite matrices, whatever their units.
+
+LAPACK is called directly: on small problems the wrappers cost more than the arithmetic.
+"""
 
 from dataclasses import dataclass
 
@@ -25,11 +28,17 @@ class Factor:
 
 
 def factor(matrix: Array, max_rank: int | None = None) -> Factor:
-    """Pivoted Cholesky factorisation of the matrix scaled to a unit diagonal."""
+    """Cholesky's factorisation, with pivoting only where a column may be collinear."""
     size = len(matrix)
+    if max_rank is None or max_rank >= size:
+        root, failed = lapack.dpotrf(matrix.T)
+        if not failed:
+            inverse = lapack.dtrtri(root)[0]
+            inflation = np.einsum("ij,ij,ii->", inverse, inverse, matrix)  # summed over columns
+            if inflation * COLLINEAR < 1:
+                return Factor(root, inverse)
     length = np.sqrt(np.maximum(matrix.diagonal(), 0))
     shrink = 1 / np.where(length > 0, length, np.inf)
-    # LAPACK is called directly: on small problems the wrappers cost more than the arithmetic.
     upper, pivots, rank, _ = lapack.dpstrf((matrix * shrink * shrink[:, None]).T, tol=COLLINEAR)
     rank = rank if max_rank is None else min(rank, max_rank)
     if rank == 0:

@@ -22,6 +22,8 @@ class Path:
         self.pair, first = pair, pencil.first[pencil.shared]
         self.ratio = pencil.second[pencil.shared] / first
         self.mass = first * pencil.gap[pencil.shared] ** 2
+        total = float(self.mass.sum())
+        self.typical = float(self.mass.dot(self.ratio)) / total if total else 1.0
 
     def at(self, m: float) -> tuple[float, float, float]:
         """`q1`, `q2` and `-dq2/dm`, which is also `dq1/dm` over m."""
@@ -35,8 +37,7 @@ class Path:
         pair, pencil = self.pair, self.pair.pencil
         first, second = pencil.first, m * pencil.second
         # Step from the nearer centre: a tiny set far from the other would drown in rounding.
-        q1, q2, _ = self.at(m)
-        if q1 <= q2:
+        if m * self.typical <= 1:
             start, step = pair.first.center, -second
         else:
             start, step = pair.second.center, first
@@ -55,7 +56,7 @@ class Path:
             if not (q1 > 0 and q2 > 0):  # concentric wherever both forms see
                 break
             miss = up * math.log(q1) - down * math.log(q2) - goal
-            if abs(miss) < 1e-12 or high - low < 1e-13:
+            if abs(miss) < 1e-10 or high - low < 1e-13:
                 break
             low, high = (low, at) if miss > 0 else (at, high)
             step = miss / (m * fall * (up * m / q1 + down / q2) or 1e-300)
@@ -67,22 +68,16 @@ class Path:
 
 class ExactSolver:
     def solve(self, problem: Problem) -> Solution:
+        # Each search starts from the multiplier that would be right for proportional forms.
         path, (b1, b2) = Path(problem.pair), problem.bounds
         if problem.weights is None:
-            m = path.root(1, 1, b1 / b2, _guess(path, b1 / b2))
+            m = path.root(1, 1, b1 / b2, math.sqrt(b1 / b2 / path.typical))
         else:
             w1, w2 = problem.weights
             m = max(w2 / w1, math.exp(-LOG_RANGE)) if w1 else math.exp(LOG_RANGE)
             q1, q2, _ = path.at(m)
             if q2 > b2:
-                m = path.root(0, 1, 1 / (b2 * INSIDE), _guess(path, None, q2 / b2))
+                m = path.root(0, 1, 1 / (b2 * INSIDE), math.sqrt(q2 / b2) / path.typical)
             elif q1 > b1:
-                m = path.root(1, 0, b1 * INSIDE, _guess(path, None, b1 / q1))
+                m = path.root(1, 0, b1 * INSIDE, math.sqrt(b1 / q1) / path.typical)
         return Solution(path.point(m), m)
-
-
-def _guess(path: Path, balance: float | None, pull: float = 1.0) -> float:
-    """The multiplier that would be about right if the two forms were proportional."""
-    total = float(path.mass.sum())
-    ratio = float(path.mass.dot(path.ratio)) / total if total else 1.0
-    return math.sqrt(pull) / ratio if balance is None else math.sqrt(balance / ratio)

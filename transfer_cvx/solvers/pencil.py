@@ -32,12 +32,15 @@ def diagonalise(first: Ellipsoid, second: Ellipsoid) -> Pencil:
     both = factor(
         first.matrix / sizes[0] + second.matrix / sizes[1], len(first.root) + len(second.root)
     )
-    whitened = first.root @ both.inverse
-    rotation = eigh(whitened.T @ whitened)[1]
-    basis, cobasis = both.inverse @ rotation, rotation.T @ both.root
+    whitened = first.root.dot(both.inverse)
+    rotation = eigh(whitened.T.dot(whitened))[1]
+    basis, cobasis = both.inverse.dot(rotation), rotation.T.dot(both.root)
     # Lengths keep the small curvatures that eigenvalues near 0 and 1 would round away, and the
     # known ranks say which are truly zero.
-    a, b = (np.square(form.root @ basis).sum(axis=0) for form in (first, second))
+    a, b = (
+        np.einsum("ij,ij->j", seen, seen)
+        for seen in (first.root.dot(basis), second.root.dot(basis))
+    )
     start, stop = max(len(a) - len(first.root), 0), len(second.root)
     a[:start] = b[stop:] = 0
     return Pencil(

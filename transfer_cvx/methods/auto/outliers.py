@@ -17,8 +17,9 @@ from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table, as_dense
 from transfer_cvx.sets.frame import Frame, LeastSquares
 
-# The residuals' kurtosis must be this many standard errors above a Gaussian's.
-EVIDENT = 3.5
+# Standard errors by which the residuals' kurtosis must pass a Gaussian's: after allowing for each
+# row's pull on the fit, which can hide an outlier, and before, as that allowance is rough.
+EVIDENT, PLAIN = 3.5, 1.5
 # Weights are those of a Student t law with one degree of freedom for this many rows.
 ROWS_PER_DOF = 15
 MIN_ROWS, MAX_ROWS = 8, 1000
@@ -39,15 +40,16 @@ def resist_outliers(
     X, y, given = rows.read(slice(None))
     given = np.ones(n) if given is None else given / given.mean()
     design = frame.design(as_dense(X))
-    leverage = np.einsum("ij,ij->i", design @ first.covariance, design) * given / first.noise
-    free = np.maximum(1 - leverage, 0.1)
-    squares = (frame.response(y) - design.dot(first.mean)) ** 2 * given / free
+    squares = (frame.response(y) - design.dot(first.mean)) ** 2 * given
     if squares.sum() < 1e-9:
         return first
-    strength = min(_excess_kurtosis(squares) - EVIDENT, 1.0) * (1 - n / MAX_ROWS)
+    leverage = np.einsum("ij,ij->i", design @ first.covariance, design) * given / first.noise
+    free = np.maximum(1 - leverage, 0.1)
+    strength = min(_excess_kurtosis(squares / free) - EVIDENT, _excess_kurtosis(squares) - PLAIN, 1)
     if strength <= 0:
         return first
-    held_out = squares / free  # as if each row had been left out of the fit
+    strength *= 1 - n / MAX_ROWS
+    held_out = squares / free**2  # as if each row had been left out of the fit
     weights = given / (1 + strength * ROWS_PER_DOF * held_out / held_out.sum())
     refit = frame.fit(Moments.from_arrays(X, y, weights))
     second = estimate(replace(refit, effective_count=target.effective_count))

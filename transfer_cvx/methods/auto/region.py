@@ -43,7 +43,11 @@ def keep_near_source(
     """
     seen = target.form.root
     allowed = SLACK * radius + _refit(seen, source.best, target.best, intercept)
-    if source.bound == math.inf or np.linalg.norm(seen.dot(point - source.best)) <= allowed:
+    # The way to the widened set along the line to its centre is short enough in most fits.
+    reach = source.form.squared_distance(point) / (WIDENING * source.bound)
+    outside = 1.0 if source.within else 1 - 1 / math.sqrt(max(reach, 1.0))
+    direct = outside * np.linalg.norm(seen.dot(point - source.best))
+    if source.bound == math.inf or direct <= allowed:
         return point
 
     def closest(to: Array, within: LinearSet) -> tuple[Array, float]:
@@ -58,7 +62,7 @@ def keep_near_source(
         gap = max(distance - math.sqrt(target.bound), 0.0)
         anchor = member + (target.best - member) * (gap / distance)
     allowed += STRETCH * gap
-    if np.linalg.norm(seen.dot(point - source.best)) <= allowed:
+    if direct <= allowed:
         return point
     distance = closest(point, source.resized(WIDENING))[1]
     if distance <= allowed:
