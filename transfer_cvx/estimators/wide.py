@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx.estimators.certificate import Certificate, SourceReport
 from transfer_cvx.estimators.result import Result
 from transfer_cvx.methods.auto import Estimate
@@ -48,7 +49,8 @@ class Wide:
             return None
         own, *others = (table.read_finite() for table in (target, *sources))
         alone = share == 1 and d >= max(len(target), CHEAP_FEATURES)
-        return cls(fit_wide(others, own, bool(settings.fit_intercept)), share, alone)
+        with borrow_blas_threads(2):  # its matrices are small: see blas_threads_for
+            return cls(fit_wide(others, own, bool(settings.fit_intercept)), share, alone)
 
     def result(
         self, sources: Mapping[Hashable, Table], target: Table, settings: Settings

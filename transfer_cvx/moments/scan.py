@@ -110,9 +110,7 @@ class _Sums:
     """Running sums of products of one domain's deviations from a fixed origin."""
 
     def __init__(self, first: Rows) -> None:
-        X, y, weights = (
-            part if part is None else part[:: len(first.y) // 256 + 1] for part in first
-        )
+        X, y, weights = _take(first, np.arange(0, len(first.y), len(first.y) // 256 + 1))
         share = np.ones(len(y)) if weights is None else weights
         share = share / share.sum()
         center = share @ X
