@@ -161,7 +161,7 @@ def _risk_bound(outcome: Outcome, tau: float) -> tuple[str, float | None]:
     bound = float(radius / outcome.frame.shrink[-1]) ** 2
     # Lemma 3 needs the sample covariance to be at least half the population's. For Gaussian
     # features, Davidson and Szarek's bound on the least singular value says when it is.
-    size = len(outcome.point)
+    size = outcome.frame.rank
     reach = math.sqrt(size) + math.sqrt(-2 * math.log(tau))
     if target.fit.rank == size and reach <= (1 - 0.5**0.5) * target.fit.effective_count**0.5:
         return "population", 2 * bound
