@@ -5,7 +5,7 @@ size is the excess risk that it would cause on the source's features.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ FACTORS = (0, 0.003, 0.05)
 SOURCE_ERROR = 2.0
 # No direction of the standardised features is taken to have less variance than this.
 FLAT = 0.01
+# The odds of a shift in any direction, reached at this many more than two rows per parameter.
+GUARD_ODDS, AMPLE = 0.5, 3.0
 # The signal-to-noise ratios tried for a source's own ridge fit.
 RIDGES = np.logspace(-3, 15, 37)
 
@@ -107,6 +109,21 @@ def near_source(source: Slopes, members: Sequence[Slopes], noise: float) -> Acco
         gaps = np.array([member.shrunk(slopes) - mean for member in members])
         shape = (shape + _unit_shape(gaps.T, source)) / 2
     return Account(mean, fixed, shape, directions, _VARIANCES, _WEIGHTS)
+
+
+def in_any_direction(account: Account, target: Slopes) -> Account | None:
+    """`account` with a shift that the target's rows would see equally in every direction.
+
+    This is James and Stein's prior, the guard against a shift where the source's shape allows
+    little. It trusts the target's own least squares, so its odds grow with the spare rows.
+    """
+    fit, skip = target.fit, target.intercept
+    if fit.rank == skip or fit.effective_count <= 2 * fit.rank:
+        return None
+    spread = target.lift(fit.inverse[skip:, skip:])
+    odds = GUARD_ODDS * min((fit.effective_count / fit.rank - 2) / AMPLE, 1.0) ** 2
+    weights = account.log_weights + np.log(odds)
+    return replace(account, shape=spread @ spread.T / (fit.rank - skip), log_weights=weights)
 
 
 def _ridge(source: Slopes, spectrum: Array, basis: Array) -> tuple[Array, Array, float]:

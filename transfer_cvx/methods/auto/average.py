@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.methods.auto.accounts import Slopes, near_source, without_source
+from transfer_cvx.methods.auto.accounts import Slopes, in_any_direction, near_source, without_source
 from transfer_cvx.methods.auto.pools import Members, choose_pools
 from transfer_cvx.methods.auto.sparse import with_sparse_shift
 from transfer_cvx.methods.auto.update import Evidence, Posterior, normalise
@@ -70,7 +70,8 @@ def _estimate(
         pool = Slopes(pooled(members), intercept)
         near = near_source(pool, [sources[k] for k in members], evidence.noise)
         parts = np.bincount(members, rows[list(members)], n_sources)
-        for account in (near, with_sparse_shift(near, pool, evidence)):
+        guard = in_any_direction(near, Slopes(target, intercept))
+        for account in (near, with_sparse_shift(near, pool, evidence), guard):
             if account is not None:
                 candidates.append((Posterior(account, evidence), log_odds, parts / parts.sum()))
     return _mix(candidates)
