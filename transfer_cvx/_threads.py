@@ -34,7 +34,8 @@ def borrow_blas_threads(wanted: int) -> Iterator[int]:
     try:
         for library in libraries:  # ThreadpoolController.limit takes as long as a small fit
             library.set_num_threads(1)
-        yield min(wanted, *before, MAX_THREADS)
+        # The most of any library, since SCS brings a BLAS that is built for one thread.
+        yield min(wanted, max(before), MAX_THREADS)
     finally:
         for library, threads in zip(libraries, before, strict=True):
             library.set_num_threads(threads)

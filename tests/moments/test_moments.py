@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -99,6 +101,14 @@ def test_the_thread_limit_is_restored():
         before = threadpool_info()
         Moments.from_arrays(X, y)
         assert threadpool_info() == before
+
+
+def test_a_single_threaded_blas_among_others_does_not_stop_threading():
+    code = (
+        "import scs, threadpoolctl, transfer_cvx._threads as t; t._blas();"
+        "threadpoolctl.threadpool_limits(2); print(t.borrow_blas_threads(2).__enter__())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "2"
 
 
 def test_too_many_features_are_refused():

@@ -72,8 +72,8 @@ class Table:
         X = nw.from_native(self.X, eager_only=True).select(other.names or ()).to_native()
         return replace(self, X=X, names=other.names)
 
-    def read(self, span: slice) -> Rows:
-        """A run of rows in float64, as views where the container allows."""
+    def read(self, span: slice | NDArray[np.intp]) -> Rows:
+        """Some rows in float64, as views where the container allows."""
         rows = span if self.index is None else self.index[span]
         weights = None if self.weights is None else self.weights[rows]
         return Rows(read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False), weights)
@@ -120,8 +120,14 @@ def column_order(
     raise ValueError(f"{problem} Give every domain and batch the same columns.")
 
 
+def block_rows(n: int, width: int) -> int:
+    """Rows to a block: larger blocks make fewer calls, as long as they are a sliver of `X`."""
+    cells = min(max(n * width // 200, BLOCK_CELLS), 4 * BLOCK_CELLS)
+    return max(MIN_BLOCK_ROWS, cells // width // FOLD * FOLD)
+
+
 def spans(n: int, width: int) -> list[slice]:
-    step = max(MIN_BLOCK_ROWS, BLOCK_CELLS // width // FOLD * FOLD)
+    step = block_rows(n, width)
     return [slice(start, start + step) for start in range(0, n, step)]
 
 
@@ -157,9 +163,15 @@ def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
 
 
 def read_block(X: Any, rows: slice | NDArray[np.intp]) -> Any:
-    """Some rows of `X` in float64: an array, or a sparse array if `X` is sparse."""
+    """Ascending rows of `X` in float64: an array, or a sparse array if `X` is sparse."""
+    if isinstance(X, np.ndarray) and not isinstance(rows, slice) and X.flags.forc:
+        taken = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
+        return taken.astype(np.float64, copy=False)  # `take` is faster than indexing
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return X[rows].astype(np.float64, copy=False)
+    if not isinstance(rows, slice) and rows[-1] - rows[0] < 2 * len(rows):
+        # Data frames slice much faster than they gather.
+        return read_block(read_block(X, slice(int(rows[0]), int(rows[-1]) + 1)), rows - rows[0])
     if hasattr(X, "iloc"):
         return X.iloc[rows].to_numpy(np.float64)
     return nw.from_native(X, eager_only=True)[rows].to_numpy().astype(np.float64, copy=False)

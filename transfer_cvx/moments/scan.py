@@ -11,11 +11,12 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import FOLD, Rows, Table, as_dense, spans, stored_width
+from transfer_cvx.moments.rows import FOLD, Rows, Table, as_dense, block_rows, stored_width
 from transfer_cvx.moments.statistics import Moments, check_width
 
 MAX_DOMAINS = 2_000
 MIN_BLOCKS_PER_THREAD = 2
+WINDOW_ROWS = 1 << 16
 # Above this share of non-zeros, a dense product of one block beats a sparse one.
 DENSE_ENOUGH = 0.1
 
@@ -23,14 +24,14 @@ DENSE_ENOUGH = 0.1
 def scan(table: Table, labels: NDArray[Any] | None = None) -> dict[Hashable, Moments]:
     """The moments of each label's rows; with no labels, of all rows under the key None."""
     check_width(table.width)
-    blocks = spans(len(table), stored_width(table.X))
-    with borrow_blas_threads(len(blocks) // MIN_BLOCKS_PER_THREAD) as threads:
+    n, step = len(table), block_rows(len(table), stored_width(table.X))
+    with borrow_blas_threads(n // (step * MIN_BLOCKS_PER_THREAD)) as threads:
+        shares = [range(n * k // threads, n * (k + 1) // threads) for k in range(threads)]
         if threads == 1:
-            parts = [_scan_blocks(table, labels, blocks)]
+            parts = [_scan_share(table, labels, shares[0], step)]
         else:
             with ThreadPoolExecutor(threads) as pool:
-                shares = [blocks[start::threads] for start in range(threads)]
-                parts = list(pool.map(lambda share: _scan_blocks(table, labels, share), shares))
+                parts = list(pool.map(lambda rows: _scan_share(table, labels, rows, step), shares))
     # NaN and infinity reach the sums, so the rows are searched only when there is one to find.
     if not all(np.isfinite(m.scatter.trace()) for part in parts for m in part.values()):
         table.refuse_non_finite()
@@ -69,48 +70,53 @@ def _too_many_domains() -> ValueError:
     )
 
 
-def _scan_blocks(
-    table: Table, labels: NDArray[Any] | None, blocks: list[slice]
+def _scan_share(
+    table: Table, labels: NDArray[Any] | None, share: range, step: int
 ) -> dict[Hashable, Moments]:
     sums: dict[Hashable, _Sums] = {}
     with np.errstate(invalid="ignore", over="ignore"):
-        for span in blocks:
-            block = table.read(span)
-            for label, index in [(None, None)] if labels is None else split_by_label(labels[span]):
-                rows = _positive(_take(block, index))
-                if len(rows.y):
-                    if label not in sums:
-                        sums[label] = _Sums(rows)
-                    sums[label].add(rows)
+        for label, block in _blocks_by_label(labels, share, step):
+            rows = table.read(block)
+            if rows.sample_weight is not None and not rows.sample_weight.all():
+                rows = _take(rows, rows.sample_weight > 0)
+            if len(rows.y):
+                if label not in sums:
+                    sums[label] = _Sums(rows)
+                sums[label].add(rows)
+            del rows  # before the next block is read
             if len(sums) > MAX_DOMAINS:
                 raise _too_many_domains()
         return {label: total.moments(table.names) for label, total in sums.items()}
 
 
-def _take(rows: Rows, index: NDArray[np.intp] | None) -> Rows:
-    if index is None:
-        return rows
-    if len(index) and index[-1] - index[0] == len(index) - 1:
-        return Rows(*(part if part is None else part[index[0] : index[-1] + 1] for part in rows))
-    return Rows(*(part if part is None else _gather(part, index) for part in rows))
+def _blocks_by_label(
+    labels: NDArray[Any] | None, share: range, step: int
+) -> Iterator[tuple[Hashable, slice | NDArray[np.intp]]]:
+    """Blocks of one label each. Labels are sorted over a window, so that blocks stay full."""
+    window = step * max(WINDOW_ROWS // step, 1)
+    for start in share[::window]:
+        stop = min(start + window, share.stop)
+        for label, index in (
+            [(None, None)] if labels is None else split_by_label(labels[start:stop])
+        ):
+            rows = range(start, stop) if index is None else index + start
+            for at in range(0, len(rows), step):
+                block = rows[at : at + step]
+                if isinstance(block, range) or block[-1] - block[0] == len(block) - 1:
+                    yield label, slice(int(block[0]), int(block[-1]) + 1)
+                else:
+                    yield label, block
 
 
-def _gather(part: Any, index: NDArray[np.intp]) -> Any:
-    if sparse.issparse(part):
-        return part[index]
-    return part.T.take(index, axis=-1).T if part.strides[0] == 8 else part.take(index, axis=0)
-
-
-def _positive(rows: Rows) -> Rows:
-    weights = rows.sample_weight
-    return rows if weights is None or weights.all() else _take(rows, np.flatnonzero(weights))
+def _take(rows: Rows, index: Any) -> Rows:
+    return Rows(*(part if part is None else part[index] for part in rows))
 
 
 class _Sums:
     """Running sums of products of one domain's deviations from a fixed origin."""
 
     def __init__(self, first: Rows) -> None:
-        X, y, weights = _take(first, np.arange(0, len(first.y), len(first.y) // 256 + 1))
+        X, y, weights = _take(first, slice(None, None, len(first.y) // 256 + 1))
         share = np.ones(len(y)) if weights is None else weights
         share = share / share.sum()
         center = share @ X
