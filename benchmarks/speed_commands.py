@@ -14,10 +14,10 @@ from speed_api import problem
 # A child's own high-water mark, which unlike getrusage's does not inherit the parent's (Linux).
 COMMAND = """
 import atexit, os, shutil
-from transfer_cvx.cli.main import main
+from transfer_cvx.__main__ import program
 if os.path.exists("/proc/self/status"):
     atexit.register(shutil.copyfile, "/proc/self/status", "status")
-raise SystemExit(main())
+program()
 """
 PANDAS_FIT = (
     "import pandas as pd; from sklearn.linear_model import Ridge; "
