@@ -103,6 +103,12 @@ def test_the_certificate_says_what_happened():
     assert TransferRegressor().fit(*sample(n_target=400).data).certificate_.scope == "population"
 
 
+def test_sources_are_reported_in_the_order_of_their_labels():
+    labels = np.append(DOMAIN[:40], np.repeat([10, 2, 7, 1], 100))
+    reports = TransferRegressor().fit(X, Y, labels).certificate_.sources
+    assert [report.name for report in reports] == ["1", "2", "7", "10"]
+
+
 def spoiled(array, value):
     array = np.array(array, dtype=object if value is None else float)
     array.flat[9] = value

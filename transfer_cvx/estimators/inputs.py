@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from transfer_cvx.moments import Moments
 from transfer_cvx.moments.rows import Table
 from transfer_cvx.moments.scan import scan, split_by_label
 from transfer_cvx.moments.statistics import merge, require_rows
+
+T = TypeVar("T")
 
 
 def check_labels(sample_domain: Any, n: int) -> NDArray[Any]:
@@ -76,7 +78,7 @@ def split_domains(
     domains = scan(table, labels)
     wanted = target_labels(domains, target)
     own = require_rows(merge(*(domains.pop(label) for label in wanted)))
-    return domains, own, table.where(marked(labels, wanted))
+    return _by_label(domains), own, table.where(marked(labels, wanted))
 
 
 def split_rows(
@@ -90,4 +92,10 @@ def split_rows(
     domains = {label: rows for label, rows in every if len(rows)}
     wanted = target_labels(domains, target)
     sources = {label: rows for label, rows in domains.items() if label not in wanted}
-    return sources, table.where(marked(labels, wanted))
+    return _by_label(sources), table.where(marked(labels, wanted))
+
+
+def _by_label(sources: dict[Hashable, T]) -> dict[Hashable, T]:
+    """Numbers in order, then other labels as text, whatever the order of the rows."""
+    order = sorted(sources, key=lambda k: (0, k) if isinstance(k, Real) else (1, str(k)))
+    return {label: sources[label] for label in order}

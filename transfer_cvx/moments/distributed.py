@@ -2,10 +2,15 @@
 
 from typing import Any
 
-import dask
-import dask.array as da
-
 from transfer_cvx.moments.statistics import Moments, check_width, merge, summarise_batch
+
+try:
+    import dask
+    import dask.array as da
+except ImportError as error:
+    raise ImportError(
+        'from_dask needs Dask; install transfer-cvx with its "dask" extra.'
+    ) from error
 
 FAN_IN = 4
 
