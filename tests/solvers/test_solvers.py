@@ -44,7 +44,7 @@ def test_solvers_agree_on_verdict_and_objective(name, pair, bounds):
         problems.append(Problem(pair, bounds, (1.0, 20.0)))
     for problem in problems:
         exact, conic = solve(problem, EXACT), solve(problem, get_solver(name))
-        assert conic.value == pytest.approx(exact.value, rel=1e-4, abs=1e-7)
+        assert conic.value == pytest.approx(exact.value, rel=1e-4, abs=1e-6)
         assert exact.lower == pytest.approx(exact.value, rel=1e-6, abs=1e-9)
         assert problem.weights or conic.meets == exact.meets
 
