@@ -11,7 +11,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
 from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.moments.rows import Table, check_features
+from transfer_cvx.moments.rows import Table, check_features, take_rows
 
 MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 
@@ -72,12 +72,12 @@ class Holdout:
     def _pool(self) -> Rows:
         table = Table.of(*self.target)
         table.refuse_non_finite()
-        return table.where(np.ones(len(table), bool)).read(slice(None))
+        return table.where(None).read(slice(None))
 
     def draw(self, rng: np.random.Generator) -> Draw:
         order = rng.permutation(len(self._pool.y))
         train, test = (
-            Rows(*(None if part is None else part[index] for part in self._pool))
+            take_rows(self._pool, index)
             for index in (order[: self.n_target], order[self.n_target :][-MAX_TEST_ROWS:])
         )
         weights = relative_weights(test)

@@ -134,7 +134,12 @@ class Certificate:
                 f"and {1 - self.lean:.0%} on the {self.target_rows:,} target rows."
             )
         lines = [verdict, *map(str, self.sources), f"Rule: {RULES[self.method]}.", self.guarantee]
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+        return paragraphs(lines)
+
+
+def paragraphs(lines: Sequence[str]) -> str:
+    """A certificate's sentences, each wrapped with a hanging indent."""
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
 
 
 def certify(

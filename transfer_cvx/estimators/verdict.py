@@ -1,10 +1,9 @@
 """What a choice among candidates did and what it guarantees, as data and in plain words."""
 
-import textwrap
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from transfer_cvx.estimators.certificate import RULES
+from transfer_cvx.estimators.certificate import RULES, paragraphs
 from transfer_cvx.methods.finite import FiniteOutcome, FiniteSet
 
 
@@ -59,7 +58,7 @@ class SelectionCertificate:
             f"Rule: {RULES[self.method]}.",
             self.guarantee,
         ]
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+        return paragraphs(lines)
 
     def _reason(self) -> str:
         if not (self.source_rows and self.target_rows):

@@ -18,7 +18,7 @@ from transfer_cvx.methods.finite import FiniteSet, least, stand
 from transfer_cvx.methods.linear import LinearSet
 from transfer_cvx.methods.settings import Settings
 from transfer_cvx.moments import Moments
-from transfer_cvx.moments.rows import Table
+from transfer_cvx.moments.rows import Table, as_dense
 from transfer_cvx.sets.calibration import WIDENING, calibrate
 from transfer_cvx.sets.finite import weak_tolerance
 from transfer_cvx.sets.frame import Frame, LeastSquares
@@ -151,16 +151,14 @@ def _assess(
     """Fit every subset on one domain, and put its ellipsoid around the fit."""
     solver = get_solver(settings.solver)
     if rows is not None:  # read once, so that each subset only has to pick its columns
-        X, y, weights = (
-            None if blocks[0] is None else np.concatenate(blocks)
-            for blocks in zip(*rows.blocks(), strict=True)
-        )
+        X, y, weights = rows.read(slice(None))
+        X = as_dense(X)
     parts, points, risks = [], [], []
     for columns in family:
         keep = np.append(columns, -1)
         local = Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
-        fit = local.fit(moments and _restricted(moments, keep))
-        own_rows = None if rows is None else Table.of(np.asarray(X)[:, columns], y, weights)
+        fit = local.fit(moments and moments.of_columns(columns))
+        own_rows = None if rows is None else Table.of(X[:, columns], y, weights)
         size = calibrate(fit, local, settings.calibration, settings.tau, own_rows)
         parts.append(LinearSet.around(fit, size.bound, solver))
         points.append(_embed(fit.center, columns, frame))
@@ -179,11 +177,6 @@ def _union(own: SubsetScores, other: SubsetScores, parts: list[LinearSet], tau: 
 def _least_excess(fits: list[Fit], *domains: UnionSet) -> Fit:
     keys = (np.array([domain.excess(fit) for fit in fits]) for domain in domains)
     return fits[least(np.arange(len(fits)), *keys)]
-
-
-def _restricted(moments: Moments, keep: Columns) -> Moments:
-    scatter = moments.scatter[np.ix_(keep, keep)]
-    return replace(moments, mean=moments.mean[keep], scatter=scatter, feature_names=None)
 
 
 def _embed(point: Array, columns: Columns, frame: Frame) -> Array:

@@ -26,6 +26,11 @@ class Rows(NamedTuple):
     sample_weight: Any = None
 
 
+def take_rows(rows: Rows, index: Any) -> Rows:
+    """Some rows of arrays, with their weights if there are any."""
+    return Rows(*(part if part is None else part[index] for part in rows))
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows whose shapes and weights have been checked, or with `index` a selection of them."""

@@ -11,7 +11,15 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import FOLD, Rows, Table, as_dense, block_rows, stored_width
+from transfer_cvx.moments.rows import (
+    FOLD,
+    Rows,
+    Table,
+    as_dense,
+    block_rows,
+    stored_width,
+    take_rows,
+)
 from transfer_cvx.moments.statistics import Moments, check_width
 
 MAX_DOMAINS = 2_000
@@ -78,7 +86,7 @@ def _scan_share(
         for label, block in _blocks_by_label(labels, share, step):
             rows = table.read(block)
             if rows.sample_weight is not None and not rows.sample_weight.all():
-                rows = _take(rows, rows.sample_weight > 0)
+                rows = take_rows(rows, rows.sample_weight > 0)
             if len(rows.y):
                 if label not in sums:
                     sums[label] = _Sums(rows)
@@ -108,15 +116,11 @@ def _blocks_by_label(
                     yield label, block
 
 
-def _take(rows: Rows, index: Any) -> Rows:
-    return Rows(*(part if part is None else part[index] for part in rows))
-
-
 class _Sums:
     """Running sums of products of one domain's deviations from a fixed origin."""
 
     def __init__(self, first: Rows) -> None:
-        X, y, weights = _take(first, slice(None, None, len(first.y) // 256 + 1))
+        X, y, weights = take_rows(first, slice(None, None, len(first.y) // 256 + 1))
         share = np.ones(len(y)) if weights is None else weights
         share = share / share.sum()
         center = share @ X
@@ -126,10 +130,10 @@ class _Sums:
         far = center**2 > 0.9 * (share @ (X * X))
         self.origin: Array = np.append(center * far, share @ y)
         self.moved = bool(far.any())
-        self.count, self.weight_squared = 0, 0.0
+        self.count, self.weight, self.weight_squared = 0, 0.0, 0.0
         self.gram = np.zeros((len(center), len(center)))
         self.cross = np.zeros((2, len(center)))  # X against y and against 1
-        self.corner = np.zeros((2, 2))
+        self.corner = np.zeros(2)  # y against the same
 
     def add(self, rows: Rows) -> None:
         X, y, weights = rows
@@ -149,7 +153,8 @@ class _Sums:
         times = np.dot if isinstance(X, np.ndarray) and X.flags.forc else operator.matmul
         self.gram += as_dense(times(X.T, X))
         self.cross += times(edge, X)
-        self.corner += np.dot(edge, edge[0]), (0, n if weights is None else weights.sum())
+        self.corner += np.dot(edge, edge[0])
+        self.weight += n if weights is None else weights.sum()
         self.count += n
         self.weight_squared += n if weights is None else weights @ weights
 
@@ -162,12 +167,12 @@ class _Sums:
         return X - origin
 
     def moments(self, names: tuple[str, ...] | None) -> Moments:
-        weight = float(self.corner[1, 1])
-        drift = np.append(self.cross[1], self.corner[0, 1]) / weight
+        weight = float(self.weight)
+        drift = np.append(self.cross[1], self.corner[1]) / weight
         scatter = np.outer(drift, drift)
         scatter *= -weight
         scatter[:-1, :-1] += self.gram
-        scatter[-1] += np.append(self.cross[0], self.corner[0, 0])
+        scatter[-1] += np.append(self.cross[0], self.corner[0])
         scatter[:, -1] = scatter[-1]
         mean = self.origin + drift
         return Moments(self.count, weight, float(self.weight_squared), mean, scatter, names)

@@ -122,11 +122,13 @@ class Moments:
         """These moments with their columns in `other`'s order."""
         names = other.feature_names
         order = column_order(self.feature_names, names, self.n_features, other.n_features)
-        if order is None:
-            return self
-        order.append(self.n_features)
-        scatter = self.scatter[np.ix_(order, order)]
-        return replace(self, mean=self.mean[order], scatter=scatter, feature_names=names)
+        return self if order is None else self.of_columns(order, names)
+
+    def of_columns(self, columns: Any, names: tuple[str, ...] | None = None) -> "Moments":
+        """The moments of the features at these positions, and of y."""
+        keep = np.append(columns, -1)
+        scatter = self.scatter[np.ix_(keep, keep)]
+        return replace(self, mean=self.mean[keep], scatter=scatter, feature_names=names)
 
 
 def summarise_batch(X: Any, y: Any, sample_weight: Any = None) -> Moments | None:

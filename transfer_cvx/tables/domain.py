@@ -14,6 +14,7 @@ from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
 from transfer_cvx.methods.wide import wide_share
 from transfer_cvx.moments import MAX_FEATURES, Moments, Rows
+from transfer_cvx.moments.rows import as_dense
 from transfer_cvx.moments.statistics import merge
 from transfer_cvx.tables.cells import GAP, Cells, Term
 from transfer_cvx.tables.columns import Columns
@@ -135,7 +136,7 @@ class Tally:
         cells, y, weights = zip(*self._held, strict=True)
         self._held = []
         blocks = [part.matrix(self._indicators, self._stand_in) for part in cells]
-        X = np.vstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
+        X = np.vstack([as_dense(block) for block in blocks])
         return Rows(X, np.concatenate(y), None if weights[0] is None else np.concatenate(weights))
 
     def _reduce(self) -> None:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.moments.rows import as_dense
 from transfer_cvx.tables.cells import GAP, Cells, Term
 from transfer_cvx.tables.columns import Columns
 from transfer_cvx.tables.domain import Domain, check_categories
@@ -50,7 +50,7 @@ class Encoding:
         others = [at for at, term in enumerate(self.terms) if term.level is not None]
         indicators = {self.terms[at]: place for place, at in enumerate(others)}
         X = cells.matrix(indicators, self.means[numbers])
-        X = (X.toarray() if sparse.issparse(X) else X)[:, np.argsort(numbers + others)]
+        X = as_dense(X)[:, np.argsort(numbers + others)]
         known, unseen = {*indicators, *self.baselines}, np.zeros(len(cells), bool)
         for column, (levels, codes) in zip(self.columns.categories, cells.labels, strict=True):
             unknown = np.array([Term(column, level) not in known for level in levels])

@@ -8,15 +8,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.moments.rows import as_dense
 
 Matrix = Any  # a NumPy array or a SciPy sparse array
 
 _RANK_TOLERANCE = 1e-10
-
-
-def dense(matrix: Matrix) -> Array:
-    """`matrix` as a NumPy array."""
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
@@ -83,7 +79,7 @@ class Design:
 
     def columns(self, index: Matrix) -> Array:
         """``Z[:, index]``."""
-        return self.rows(dense(self.values[:, index]))
+        return self.rows(as_dense(self.values[:, index]))
 
     def times(self, coef: Array) -> Array:
         """``Z @ coef``."""
@@ -107,11 +103,11 @@ class Design:
             outer = self.rows(self.rows(self.kernel).T)
         elif n_rows <= n_features:
             picked = self.mix @ self.values
-            outer = self.centre(self.centre(dense(picked @ picked.T)).T)
+            outer = self.centre(self.centre(as_dense(picked @ picked.T)).T)
         else:
             picked = self.mix @ self.values
-            means = dense(self.levels.T @ picked)
-            values, vectors = positive_eigenpairs(dense(picked.T @ picked) - means.T @ means)
+            means = as_dense(self.levels.T @ picked)
+            values, vectors = positive_eigenpairs(as_dense(picked.T @ picked) - means.T @ means)
             right = vectors / np.sqrt(values)
             return values, Basis(
                 lambda part: self.times(right @ part), lambda rows: right.T @ self.correlate(rows)

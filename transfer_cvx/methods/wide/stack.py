@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.methods.wide.design import Design, Matrix, dense, stack_rows
+from transfer_cvx.methods.wide.design import Design, Matrix, stack_rows
 from transfer_cvx.moments import Rows
+from transfer_cvx.moments.rows import as_dense
 
 _ROUNDING = 1e-13  # a column that varies by less than this share of its mean is constant
 
@@ -54,7 +55,7 @@ class Stack:
         weight = np.concatenate(weights)
         values, x_means, x_scale, spread = _standardise([r.X for r in domains], weights, intercept)
         y, y_means, y_scale, _ = _standardise([r.y[:, None] for r in domains], weights, intercept)
-        kernel = dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
+        kernel = as_dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
         counts = np.maximum(np.bincount(domain, weight) - intercept, 0)
         means, scale = np.c_[x_means, y_means], np.r_[x_scale, y_scale]
         return cls(values, y[:, 0], kernel, weight, domain, counts, means, scale, spread, intercept)
@@ -85,7 +86,7 @@ class Stack:
         if n_rows <= self.values.shape[1] + 2:
             return np.eye(n_rows)
         own = self.design(np.eye(1, len(self.counts))[0])
-        spanned = np.c_[dense(own.levels[:, :1]), own.columns(slice(None)), own.rows(self.y)]
+        spanned = np.c_[as_dense(own.levels[:, :1]), own.columns(slice(None)), own.rows(self.y)]
         return linalg.qr(spanned, mode="economic")[0]
 
 
@@ -102,7 +103,7 @@ def _standardise(
     means = np.zeros((len(parts), values.shape[1]))
     sums = np.zeros((2, values.shape[1]))
     # Fourth powers would overflow in extreme units.
-    top, bottom = (dense(end).ravel() for end in (values.max(axis=0), values.min(axis=0)))
+    top, bottom = (as_dense(end).ravel() for end in (values.max(axis=0), values.min(axis=0)))
     unit = np.ldexp(1.0, np.frexp(np.maximum(top, -bottom))[1] - 1)
     _divide(values, unit)
     start = 0
