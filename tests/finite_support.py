@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from transfer_cvx.estimators.losses import loss_tables
-from transfer_cvx.methods.finite import choose
+from transfer_cvx.finite.sets import choose
 from transfer_cvx.theory import FinitePair
 
 SLACK = 1e-9

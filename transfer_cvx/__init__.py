@@ -8,14 +8,14 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `transfer-cvx --help` does not wait for scikit-learn.
 _HOMES = {
-    "Ellipsoid": "sets.ellipsoid",
-    "Moments": "moments",
-    "Monotone": "sets.constraints",
-    "NormBall": "sets.constraints",
-    "PaperConstants": "sets.calibration",
-    "Rows": "moments",
+    "Ellipsoid": "geometry.ellipsoid",
+    "Moments": "data.moments",
+    "Monotone": "geometry.constraints",
+    "NormBall": "geometry.constraints",
+    "PaperConstants": "linear.calibration",
+    "Rows": "data.sample",
     "SubsetTransferRegressor": "estimators.subsets",
-    "SumTo": "sets.constraints",
+    "SumTo": "geometry.constraints",
     "TargetKFold": "estimators.splitter",
     "TransferClassifier": "estimators.classifier",
     "TransferRegressor": "estimators.regressor",

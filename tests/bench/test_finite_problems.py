@@ -7,7 +7,7 @@ from transfer_cvx.bench.finite_problems import (
     SpuriousClassification,
     SpuriousRegression,
 )
-from transfer_cvx.sets.finite import uniform_deviation
+from transfer_cvx.finite.calibration import uniform_deviation
 from transfer_cvx.theory import LinearPair
 
 

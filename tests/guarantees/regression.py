@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from transfer_cvx import Moments, Rows, TransferRegressor
-from transfer_cvx.sets.calibration import PaperConstants
+from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.theory import LinearPair
 from transfer_cvx.theory.farthest import farthest
 

@@ -12,7 +12,7 @@ from scipy.stats import f as f_distribution
 
 from tests.guarantees.regression import TAU, assert_often_enough, for_all
 from transfer_cvx import Moments, Rows, TransferRegressor
-from transfer_cvx.methods import auto
+from transfer_cvx.linear import narrow as auto
 from transfer_cvx.theory.farthest import farthest
 
 ESTIMATE = auto.estimate

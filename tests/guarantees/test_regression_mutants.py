@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tests.guarantees import test_regression_theorems as theorems
-from transfer_cvx.methods import transfer
-from transfer_cvx.methods.algorithms import Choice, strong, weak
-from transfer_cvx.sets.calibration import calibrate
+from transfer_cvx.geometry.algorithms import Choice, strong, weak
+from transfer_cvx.linear import transfer
+from transfer_cvx.linear.calibration import calibrate
 
 
 def halved_radius(*args, **kwargs):

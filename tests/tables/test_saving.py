@@ -16,7 +16,7 @@ from transfer_cvx import (
     save_moments,
 )
 from transfer_cvx.cli.main import main
-from transfer_cvx.sets.calibration import PaperConstants
+from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.tables.documents import VERSION
 from transfer_cvx.tables.prediction import predict_table
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.moments import Moments, Rows
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Rows
 
 
 @dataclass(frozen=True)

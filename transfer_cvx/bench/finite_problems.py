@@ -14,9 +14,9 @@ from sklearn.base import clone
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw
 from transfer_cvx.bench.simulation import exact_risk
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.classifier import TransferClassifier
 from transfer_cvx.estimators.subsets import SubsetTransferRegressor
-from transfer_cvx.moments import Rows
 from transfer_cvx.theory.bounds import TheoremBounds
 from transfer_cvx.theory.finite import FiniteDomain, FinitePair
 from transfer_cvx.theory.linear import LinearPair

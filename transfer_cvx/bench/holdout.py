@@ -10,8 +10,8 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
-from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.moments.rows import Table, check_features, take_rows
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Rows, Table, check_features, take_rows
 
 MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 

@@ -10,10 +10,11 @@ from sklearn.linear_model import RidgeCV
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, Method, relative_weights
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
-from transfer_cvx.methods.transfer import pool
-from transfer_cvx.moments import Moments, Rows
-from transfer_cvx.sets.frame import Frame
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.transfer import pool
 
 RIDGE_PENALTIES = np.logspace(-2, 5, 22)
 

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, toeplitz
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw
-from transfer_cvx.moments import Rows
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.theory import LinearPair
 
 CORRELATION = 0.5  # between neighbouring features in the target

@@ -4,8 +4,8 @@ from transfer_cvx.bench import finite_problems as finite
 from transfer_cvx.bench.draw import Scenario, Sweep
 from transfer_cvx.bench.holdout import Holdout
 from transfer_cvx.bench.simulation import Simulation
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.datasets import load_flights
-from transfer_cvx.moments import Rows
 
 IDENTICAL = Simulation("identical")
 COVARIATE_SHIFT = Simulation("covariate shift", covariance_ratio=30)

@@ -8,8 +8,8 @@ import numpy as np
 from transfer_cvx import bench
 from transfer_cvx.bench.results import REFERENCE, Cell, Results
 from transfer_cvx.bench.tables import with_error
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
-from transfer_cvx.moments import Rows
 from transfer_cvx.tables.study import Study
 
 MIN_ROWS = 5

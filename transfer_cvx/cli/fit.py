@@ -11,7 +11,7 @@ from transfer_cvx.cli import describe, options
 
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
-    from transfer_cvx.estimators.result import Result
+    from transfer_cvx.linear.fit import Result
     from transfer_cvx.tables.study import Study
 
 EXAMPLES = """\

@@ -11,12 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from transfer_cvx.estimators.inputs import target_mask
+from transfer_cvx.data.domains import target_mask
 from transfer_cvx.estimators.losses import predictions
 from transfer_cvx.estimators.selection import check_choices, select_from_models
-from transfer_cvx.estimators.verdict import certify_finite
-from transfer_cvx.methods.finite import choose, excess_bound
-from transfer_cvx.sets.stumps import Stump, Stumps
+from transfer_cvx.finite.certificate import certify_finite
+from transfer_cvx.finite.sets import choose, excess_bound
+from transfer_cvx.finite.stumps import Stump, Stumps
 
 
 class TransferClassifier(ClassifierMixin, BaseEstimator):

@@ -9,13 +9,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from transfer_cvx._typing import Array
-from transfer_cvx.estimators import fitting
-from transfer_cvx.estimators.certificate import Certificate
-from transfer_cvx.estimators.result import Result
-from transfer_cvx.methods.settings import Settings
-from transfer_cvx.moments.rows import Table, check_features
-from transfer_cvx.sets.calibration import WIDENING, PaperConstants
-from transfer_cvx.sets.ellipsoid import Ellipsoid
+from transfer_cvx.data.sample import Table, check_features
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear import pipeline as fitting
+from transfer_cvx.linear.calibration import WIDENING, PaperConstants
+from transfer_cvx.linear.certificate import Certificate
+from transfer_cvx.linear.fit import Result
+from transfer_cvx.linear.settings import Settings
 
 Name = TypeVar("Name")
 

@@ -11,14 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from transfer_cvx._typing import Array
-from transfer_cvx.estimators.certificate import ASSUMPTIONS
-from transfer_cvx.estimators.inputs import split_domains
+from transfer_cvx.data.domains import split_domains
+from transfer_cvx.data.sample import Table
 from transfer_cvx.estimators.selection import check_choices
-from transfer_cvx.estimators.verdict import SelectionCertificate, certify_choice
-from transfer_cvx.methods.settings import Settings
-from transfer_cvx.methods.transfer import pool
-from transfer_cvx.methods.union import Columns, UnionOutcome, choose_subset
-from transfer_cvx.moments.rows import Table
+from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
+from transfer_cvx.linear.certificate import ASSUMPTIONS
+from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.transfer import pool
+from transfer_cvx.subsets.union import Columns, UnionOutcome, choose_subset
 
 # Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
 MAX_CELLS = 30_000_000

@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
-from transfer_cvx.moments import Moments, Rows
 from transfer_cvx.report.pictures import new_figure, plot_modulus, plot_sets
 from transfer_cvx.theory import LinearPair
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogFormatter, NullFormatter
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.results import Cell, grouped
-from transfer_cvx.sets.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.theory import LinearPair
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

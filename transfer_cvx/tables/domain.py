@@ -12,10 +12,9 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.methods.wide import wide_share
-from transfer_cvx.moments import MAX_FEATURES, Moments, Rows
-from transfer_cvx.moments.rows import as_dense
-from transfer_cvx.moments.statistics import merge
+from transfer_cvx.data.moments import MAX_FEATURES, Moments, merge
+from transfer_cvx.data.sample import Rows, as_dense
+from transfer_cvx.linear.wide import wide_share
 from transfer_cvx.tables.cells import GAP, Cells, Term
 from transfer_cvx.tables.columns import Columns
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import as_dense
+from transfer_cvx.data.sample import as_dense
 from transfer_cvx.tables.cells import GAP, Cells, Term
 from transfer_cvx.tables.columns import Columns
 from transfer_cvx.tables.domain import Domain, check_categories

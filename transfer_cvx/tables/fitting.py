@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.estimators.fitting import fit_moments
-from transfer_cvx.methods.settings import Settings
+from transfer_cvx.linear.pipeline import fit_moments
+from transfer_cvx.linear.settings import Settings
 from transfer_cvx.tables.cells import Term
 from transfer_cvx.tables.saving import Model
 from transfer_cvx.tables.study import Study

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.rows import spans
+from transfer_cvx.data.sample import spans
 from transfer_cvx.tables.cells import Term, batches
 from transfer_cvx.tables.encoding import Encoding
 from transfer_cvx.tables.output import FilePath

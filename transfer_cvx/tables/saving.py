@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transfer_cvx.estimators.result import Result
-from transfer_cvx.moments import Moments
-from transfer_cvx.sets.calibration import PaperConstants
-from transfer_cvx.sets.constraints import check_bounds
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.geometry.constraints import check_bounds
+from transfer_cvx.linear.calibration import PaperConstants
+from transfer_cvx.linear.fit import Result
 from transfer_cvx.tables.cells import Term
 from transfer_cvx.tables.documents import number, read_document, write_document
 from transfer_cvx.tables.domain import Counts

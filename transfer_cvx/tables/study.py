@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.moments.scan import MAX_DOMAINS
+from transfer_cvx.data.scan import MAX_DOMAINS
 from transfer_cvx.tables.cells import GAP, Batch, Cells, Term, batches
 from transfer_cvx.tables.columns import Columns, Roles, choose_columns
 from transfer_cvx.tables.domain import WIDE_CELLS, Counts, Domain, Tally, check_limit

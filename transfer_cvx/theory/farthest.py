@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from transfer_cvx._typing import Array
-from transfer_cvx.sets.ellipsoid import Ellipsoid
-from transfer_cvx.sets.linalg import COLLINEAR, eigh, factor
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.linalg import COLLINEAR, eigh, factor
 
 
 def farthest(form: Ellipsoid, region: Ellipsoid) -> tuple[float, Array | None]:

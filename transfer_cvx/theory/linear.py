@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transfer_cvx._typing import Array
-from transfer_cvx.sets.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.theory.bounds import TheoremBounds
 from transfer_cvx.theory.farthest import farthest, nearest_to_axis
 

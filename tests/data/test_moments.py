@@ -1,0 +1,121 @@
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from transfer_cvx import Moments, TransferRegressor
+from transfer_cvx.data.moments import MAX_FEATURES
+from transfer_cvx.data.sample import Table
+from transfer_cvx.data.scan import scan
+
+
+def rows(n=60_000, d=12):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.02)
+    X[:, 0] = 1e6 + rng.normal(size=n)
+    return X, rng.normal(size=n), rng.random(n) * (rng.random(n) < 0.9)
+
+
+def assert_summarises(moments, X, y, weights=None):
+    both = np.c_[X, y].astype(float)
+    total = len(y) if weights is None else weights.sum()
+    assert moments.count == (len(y) if weights is None else np.count_nonzero(weights))
+    np.testing.assert_allclose(moments.mean, np.average(both, 0, weights), rtol=1e-12, atol=1e-13)
+    expected = np.cov(both.T, aweights=weights, ddof=0)
+    np.testing.assert_allclose(moments.scatter / total, expected, atol=1e-9)
+
+
+CONTAINERS = {
+    "C": np.ascontiguousarray,
+    "Fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "pandas": pd.DataFrame,
+    "nullable": lambda X: pd.DataFrame(X).astype("Float64"),
+    "polars": pl.DataFrame,
+    "csr": sparse.csr_matrix,
+    "csc": sparse.csc_array,
+}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_each_interleaved_domain_matches_numpy(container, weighted):
+    X, y, weights = rows()
+    labels = np.random.default_rng(1).choice(3, len(y), p=[0.9, 0.099, 0.001])
+    with threadpool_limits(2):
+        found = scan(Table.of(CONTAINERS[container](X), y, weights if weighted else None), labels)
+    for label in range(3):
+        own = labels == label
+        assert_summarises(found[label], X[own], y[own], weights[own] if weighted else None)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, bool])
+def test_narrow_types_are_summed_in_double_precision(dtype):
+    X, y, _ = rows()
+    assert_summarises(Moments.from_arrays(X.astype(dtype), y), X.astype(dtype), y)
+
+
+def test_merging_and_streaming_give_the_whole():
+    X, y, weights = rows(5000)
+    cuts = [slice(0, 1), slice(1, 1), slice(1, 700), slice(700, None)]
+    batches = [(X[cut], y[cut], weights[cut]) for cut in cuts]
+    assert_summarises(Moments.from_batches(iter(batches)), X, y, weights)
+    assert_summarises(sum(Moments.from_arrays(*b[:2]) for b in batches if len(b[1])), X, y)
+
+
+def test_named_columns_merge_by_name():
+    X, y, _ = rows(100, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    first = Moments.from_arrays(frame[:50], y[:50])
+    assert_summarises(first + Moments.from_arrays(frame[50:][list("cab")], y[50:]), X, y)
+    with pytest.raises(ValueError, match=r"\['c', 'z'\] are on one side only"):
+        first + Moments.from_arrays(frame.rename(columns={"c": "z"}), y)
+    with pytest.raises(ValueError, match="2 features and the other 3"):
+        first + Moments.from_arrays(X[:, :2], y)
+
+
+@pytest.mark.parametrize("container", ["C", "Fortran", "pandas", "polars", "float32"])
+def test_a_fit_does_not_copy_the_rows(container):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((400_000, 50), dtype=np.float32), rng.random(400_000)
+    X = X if container == "float32" else CONTAINERS[container](X.astype(float))
+    domain = np.where(rng.random(len(y)) < 0.001, -1, 1)
+    with threadpool_limits(2):
+        tracemalloc.start()
+        TransferRegressor().fit(X, y, domain)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 0.1 * 400_000 * 50 * (4 if container == "float32" else 8)
+
+
+def test_the_thread_limit_is_restored():
+    X, y, _ = rows()
+    Moments.from_arrays(X, y)
+    with threadpool_limits(2):
+        before = threadpool_info()
+        Moments.from_arrays(X, y)
+        assert threadpool_info() == before
+
+
+def test_a_single_threaded_blas_among_others_does_not_stop_threading():
+    code = (
+        "import scs, threadpoolctl, transfer_cvx._threads as t; t._blas();"
+        "threadpoolctl.threadpool_limits(2); print(t.borrow_blas_threads(2).__enter__())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "2"
+
+
+def test_too_many_features_are_refused():
+    with pytest.raises(ValueError, match="limit of 10,000"):
+        Moments.from_arrays(sparse.eye_array(3, 100 * MAX_FEATURES), np.ones(3))
+
+
+def test_no_rows_is_an_error():
+    with pytest.raises(ValueError, match="no rows"):
+        Moments.from_batches([])

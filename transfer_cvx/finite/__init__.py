@@ -1,0 +1,1 @@
+"""Transfer over a finite class of candidates."""

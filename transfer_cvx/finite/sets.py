@@ -1,0 +1,134 @@
+"""Subsets of a finite class as the confidence sets that Algorithms 1 and 2 ask for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.finite.calibration import (
+    LossKind,
+    Standings,
+    Tolerance,
+    deviation,
+    strong_tolerances,
+    weak_tolerance,
+    within,
+)
+from transfer_cvx.finite.candidates import Scores
+from transfer_cvx.geometry.algorithms import Choice, Overlap, strong, weak
+
+METHODS = ("weak", "strong")
+# Among common members the source has already had its veto, and heeding it again costs more
+# when it is wrong than it gains when it is right. So its evidence counts for a fifth.
+SOURCE_SAY = 0.2
+
+
+@dataclass(frozen=True)
+class FiniteSet:
+    """The candidates whose empirical excess risk is within `tolerance`.
+
+    Among candidates that the data cannot tell apart, the one of least `rank` is chosen.
+    """
+
+    standings: Standings
+    tolerance: Tolerance
+    rank: NDArray[Any]
+
+    @property
+    def best(self) -> int:
+        return self.standings.best
+
+    @cached_property
+    def members(self) -> NDArray[np.bool_]:
+        return within(self.standings.excess, self.tolerance)
+
+    def overlap(self, source: "FiniteSet") -> Overlap[int]:
+        """The paper's "any h" is the common member with the least evidence against it."""
+        common = np.flatnonzero(self.members & source.members)
+        nearest = common if len(common) else slice(None)
+        scale = float(np.maximum(self.strain(nearest), source.strain(nearest)).min())
+        if not len(common):
+            return Overlap(None, scale)
+        doubt = self._doubt(common) + SOURCE_SAY * source._doubt(common)
+        return Overlap(self._least(common[within(doubt, doubt.min())], source), min(scale, 1.0))
+
+    def best_for(self, source: "FiniteSet") -> int:
+        return self._least(np.flatnonzero(self.members), source)
+
+    def _least(self, among: NDArray[np.intp], source: "FiniteSet") -> int:
+        return least(among, source.standings.excess, self.standings.excess, self.rank)
+
+    def strain(self, among: NDArray[np.intp] | slice = slice(None)) -> Array:
+        """The factor on the tolerance at which each candidate becomes a member."""
+        excess = self.standings.excess[among]
+        tolerance = np.broadcast_to(self.tolerance, self.members.shape)[among]
+        with np.errstate(divide="ignore"):
+            return np.divide(excess, tolerance, out=np.zeros_like(excess), where=excess > 0)
+
+    def _doubt(self, among: NDArray[np.intp]) -> Array:
+        """The squared z-score by which each of these trails the sample's best."""
+        excess, distance = self.standings.excess[among], self.standings.distance[among]
+        return self.standings.rows * excess**2 / np.where(distance > 0, distance, 1.0)
+
+
+@dataclass(frozen=True)
+class FiniteOutcome:
+    """An algorithm's choice and the sets behind it. `inner` is for Algorithm 2 only."""
+
+    choice: Choice[int]
+    source: FiniteSet
+    target: FiniteSet
+    inner: FiniteSet | None
+
+
+def choose(
+    source: Scores,
+    target: Scores,
+    kind: LossKind,
+    method: str,
+    calibration: str,
+    tau: float,
+    rank: NDArray[Any] | None = None,
+) -> FiniteOutcome:
+    """Form each domain's sets, and run Algorithm 1 ("weak") or 2 ("strong") on them."""
+    rank = np.zeros(len(source.risks)) if rank is None else rank
+    theirs, ours = stand(source, target, rank, kind), stand(target, source, rank, kind)
+    source_set = FiniteSet(theirs, weak_tolerance(theirs, calibration, tau), rank)
+    if method == "weak":
+        target_set = FiniteSet(ours, weak_tolerance(ours, calibration, tau), rank)
+        return FiniteOutcome(weak(target_set, source_set), source_set, target_set, None)
+    outer, inner = (FiniteSet(ours, t, rank) for t in strong_tolerances(ours, calibration, tau))
+    return FiniteOutcome(strong(outer, inner, source_set), source_set, outer, inner)
+
+
+def excess_bound(scores: Scores, index: int, tests: int, tau: float, slack: float = 0.0) -> float:
+    """A bound on a candidate's true excess risk, however it was picked, for bounded losses.
+
+    With `slack`, each candidate also stands for unlisted ones, up to that much apart in risk.
+    """
+    risks, widest = scores.risks, deviation(np.ones(1), scores.rows, tests, tau)
+    rivals = risks <= risks[index] + widest  # the others' bounds are below 0
+    rivals[index] = bool(slack)
+    width = deviation(scores.distances(index)[rivals], scores.rows, tests, tau)
+    return min(float((risks[index] - risks[rivals] + width).max(initial=0.0)) + slack, 1.0)
+
+
+def least(among: NDArray[np.intp], *keys: NDArray[Any]) -> int:
+    """The index that is least by the first key, ties going to the next, and then to the first."""
+    for key in keys:
+        values = key[among]
+        among = among[within(values, values.min())]
+    return int(among[0])
+
+
+def stand(own: Scores, other: Scores, rank: NDArray[Any], kind: LossKind) -> Standings:
+    """Ties for the least risk are common, so the other domain settles them, and not the order."""
+    risks = own.risks
+    tied = np.flatnonzero(within(risks, risks.min()))
+    best = least(tied, other.risks, rank)
+    excess = risks - risks[best]
+    excess[tied] = 0.0
+    return Standings(best, excess, own.distances(best), own.rows, own.size, kind)

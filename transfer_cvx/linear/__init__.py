@@ -1,0 +1,1 @@
+"""Transfer over linear predictors: from each domain's rows to a certified fit."""

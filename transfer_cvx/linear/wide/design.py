@@ -1,0 +1,116 @@
+"""A weighted, centred design matrix that is multiplied by but never formed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.sample import as_dense
+
+Matrix = Any  # a NumPy array or a SciPy sparse array
+
+_RANK_TOLERANCE = 1e-10
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    """A new matrix of `parts`, one above the other; sparse if any of them is."""
+    if not any(map(sparse.issparse, parts)):
+        return np.vstack(parts)
+    stacked = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    stacked.sum_duplicates()
+    return stacked
+
+
+def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues of a symmetric matrix that stand above rounding, and their vectors."""
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    kept = values > _RANK_TOLERANCE * values.max(initial=0.0)
+    return values[kept], vectors[:, kept]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Products with a matrix of orthonormal columns (`lift`) and its transpose (`project`)."""
+
+    lift: Callable[[Array], Array]
+    project: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The matrix ``Z = (I - levels levels') mix values``.
+
+    Attributes
+    ----------
+    values : matrix of shape (n, d)
+        Standardised features.
+    kernel : ndarray of shape (n, n) or None
+        ``values values'``, shared between designs; None when rows outnumber features.
+    spread : ndarray of shape (d,)
+        Standard deviations of the columns of `values`.
+    weight : ndarray of shape (n,)
+        The sample weights, which `mix` includes.
+    mix : matrix of shape (m, n)
+        Picks and weights rows, or whitens them.
+    levels : matrix of shape (m, k)
+        Orthonormal columns, one for each free intercept.
+    count : float
+        Degrees of freedom of the m rows.
+    """
+
+    values: Matrix
+    kernel: Array | None
+    spread: Array
+    weight: Array
+    mix: Matrix
+    levels: Matrix
+    count: float
+
+    def centre(self, mixed: Array) -> Array:
+        """Remove the intercepts."""
+        return mixed - self.levels @ (self.levels.T @ mixed)
+
+    def rows(self, raw: Array) -> Array:
+        """Treat `raw`, of n rows, as the features are treated."""
+        return self.centre(self.mix @ raw)
+
+    def columns(self, index: Matrix) -> Array:
+        """``Z[:, index]``."""
+        return self.rows(as_dense(self.values[:, index]))
+
+    def times(self, coef: Array) -> Array:
+        """``Z @ coef``."""
+        return self.rows(self.values @ coef)
+
+    def correlate(self, residual: Array) -> Array:
+        """``Z.T @ residual``."""
+        return self.values.T @ (self.mix.T @ self.centre(residual))
+
+    def weight_along(self, basis: Basis, size: int) -> Array:
+        """The mean sample weight of the rows that make up each of `size` basis vectors."""
+        if np.all(self.weight == 1):
+            return np.ones(size)
+        parts = (self.mix.T @ basis.lift(np.eye(size))) ** 2
+        return parts.sum(axis=0) / (1 / self.weight @ parts)
+
+    def spectrum(self) -> tuple[Array, Basis]:
+        """The positive eigenvalues of ``Z Z'`` and their vectors, by way of Z's shorter side."""
+        n_rows, n_features = self.mix.shape[0], self.values.shape[1]
+        if self.kernel is not None:
+            outer = self.rows(self.rows(self.kernel).T)
+        elif n_rows <= n_features:
+            picked = self.mix @ self.values
+            outer = self.centre(self.centre(as_dense(picked @ picked.T)).T)
+        else:
+            picked = self.mix @ self.values
+            means = as_dense(self.levels.T @ picked)
+            values, vectors = positive_eigenpairs(as_dense(picked.T @ picked) - means.T @ means)
+            right = vectors / np.sqrt(values)
+            return values, Basis(
+                lambda part: self.times(right @ part), lambda rows: right.T @ self.correlate(rows)
+            )
+        values, vectors = positive_eigenpairs(outer)
+        return values, Basis(vectors.dot, vectors.T.dot)

@@ -1,0 +1,64 @@
+"""The user's samples, made ready to stack: weights scaled, copies and tiny sources merged."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+from scipy import sparse
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.sample import Rows
+from transfer_cvx.linear.wide.design import Matrix, stack_rows
+
+_FEWEST_APART = 4  # smaller sources are merged: an intercept each would use up their rows
+_MOST_COPIES = 8  # so that one very common row does not outweigh the rest
+_NEGLIGIBLE = 0.01  # a row lighter than this, against the mean, counts as part of a row
+
+
+def arrange(sources: Sequence[Rows], target: Rows | None) -> tuple[list[Rows], Matrix]:
+    """The domains, the target first even if empty, and each source's part of each domain."""
+    given = [_prepare(rows) for rows in sources]
+    own = _prepare(target) if target else Rows(given[0].X[:0], np.empty(0), np.empty(0))
+    sizes = np.array([len(rows.y) for rows in given], dtype=int)
+    apart = sizes >= _FEWEST_APART
+    domains = [own, *(given[k] for k in np.flatnonzero(apart))]
+    place = np.where(apart, np.cumsum(apart), len(domains))
+    if not apart.all():
+        X, y, weights = zip(*(given[k] for k in np.flatnonzero(~apart)), strict=True)
+        domains.append(Rows(stack_rows(X), np.concatenate(y), np.concatenate(weights)))
+    parts = sizes / np.bincount(place, sizes)[place], (np.arange(len(given)), place)
+    return domains, sparse.csr_array(parts, shape=(len(given), len(domains)))
+
+
+def _prepare(rows: Rows) -> Rows:
+    X, y, weight = rows
+    weight = np.ones(len(y)) if weight is None else np.maximum(weight / np.max(weight), 1e-12)
+    X = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
+    X, y, weight = _merge_copies(X, np.asarray(y, float), weight)
+    # Counting every row makes uneven weights overconfident; Kish's count overshrinks.
+    every = np.minimum(weight / weight.mean() / _NEGLIGIBLE, 1).sum()
+    return Rows(X, y, weight * np.sqrt(every / (weight @ weight)))
+
+
+def _merge_copies(X: Matrix, y: Array, weight: Array) -> Rows:
+    """Repeated rows as one heavier row. Left apart, they would pass for proof of no noise.
+
+    If equal features ever come with different responses, the repeats are real observations.
+    """
+    if len(np.unique(y)) == len(y):
+        return Rows(X, y, weight)
+    firsts: dict[bytes, int] = {}
+    first = np.array([firsts.setdefault(_key(X[at : at + 1]), at) for at in range(len(y))])
+    if len(firsts) == len(y) or np.any(y[first] != y):
+        return Rows(X, y, weight)
+    kept, group, copies = np.unique(first, return_inverse=True, return_counts=True)
+    return Rows(X[kept], y[kept], np.bincount(group, weight) * np.minimum(_MOST_COPIES / copies, 1))
+
+
+def _key(row: Matrix) -> bytes:
+    """The same for equal rows, however they are stored."""
+    if sparse.issparse(row):
+        row.sum_duplicates()
+        row.eliminate_zeros()
+        return blake2b(row.indices.astype(np.intp).tobytes() + row.data.tobytes()).digest()
+    return blake2b((row + 0.0).tobytes()).digest()

@@ -1,0 +1,65 @@
+"""The lasso, used to shortlist the features that may have a large coefficient."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from transfer_cvx._typing import Array
+from transfer_cvx.linear.wide.design import Design
+
+_FALSE_ALARMS = 30  # the path stops where about this many features would enter by chance
+_MOST = 400  # or where this many have entered
+_STEP = 0.7
+_STEPS = 25
+_NEAR = 0.8
+
+
+def shortlist(design: Design, y: Array) -> NDArray[np.intp]:
+    """The features that are in the lasso's fit, or near entering it, at the end of its path.
+
+    Only the lasso's residual is read. It is unique even where the coefficients are not, so
+    the list does not depend on the order of the columns.
+    """
+    chance = -ndtri(min(_FALSE_ALARMS / len(design.spread), 0.5) / 2)
+    score = np.abs(design.correlate(y)) / design.spread
+    coef, penalty = np.zeros(len(score)), score.max()
+    if penalty <= 1e-9 * np.linalg.norm(y):
+        return np.empty(0, np.intp)
+    for _ in range(_STEPS):
+        penalty *= _STEP
+        working = _reaching(score, _STEP * penalty, 4 * _MOST)
+        if not len(working):  # more copies of the best feature than fit: ridge serves them
+            break
+        columns = np.asfortranarray(design.columns(working) / design.spread[working])
+        start, coef = coef[working], np.zeros(len(score))
+        coef[working] = _lasso(columns, y, penalty, start)
+        residual = y - columns @ coef[working]
+        score = np.abs(design.correlate(residual)) / design.spread
+        entered = np.count_nonzero(score >= 0.99 * penalty)
+        error = np.linalg.norm(columns) * np.linalg.norm(residual)
+        error /= np.sqrt(len(working) * design.count)
+        if entered >= min(_MOST, design.count / 2) or penalty <= chance * error:
+            break
+    return _reaching(score, _NEAR * penalty, 3 * _MOST // 2)
+
+
+def _reaching(score: Array, level: float, most: int) -> NDArray[np.intp]:
+    """The features that reach `level`, but no more than `most`. Ties are treated alike."""
+    if len(score) > most:
+        level = max(level, 1.0001 * np.partition(score, -most - 1)[-most - 1])
+    return np.flatnonzero(score >= level)
+
+
+def _lasso(columns: Array, y: Array, penalty: float, start: Array) -> Array:
+    # Imported here, so that narrow fits from the command line do not wait for scikit-learn.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lasso_path
+
+    with warnings.catch_warnings():
+        # An unfinished lasso still gives a usable shortlist.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        options = {"precompute": False, "copy_X": False, "check_input": False, "tol": 1e-7}
+        path = lasso_path(columns, y, alphas=[penalty / len(y)], coef_init=start, **options)
+    return path[1][:, 0]

@@ -1,0 +1,155 @@
+"""Every domain's rows in one matrix, centred within domains and free of units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.sample import Rows, as_dense
+from transfer_cvx.linear.wide.design import Design, Matrix, stack_rows
+
+_ROUNDING = 1e-13  # a column that varies by less than this share of its mean is constant
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The rows of all domains, the target's first. The target is domain 0 and may be empty.
+
+    Attributes
+    ----------
+    values, y : matrix of shape (n, d), ndarray of shape (n,)
+        Divided by `scale`. `design` completes the centring of sparse columns.
+    kernel : ndarray of shape (n, n) or None
+        ``values values'``, unless rows outnumber features.
+    weight, domain : ndarray of shape (n,)
+        A domain's weights sum to its effective number of rows.
+    counts : ndarray of shape (k,)
+        Each domain's effective rows, less one for its intercept.
+    means, scale : ndarray of shape (k, d + 1) and (d + 1,)
+        In the user's units, y last. A constant column has an infinite scale.
+    spread : ndarray of shape (d,)
+        The standard deviation of each column of `values`, or 1 if it is constant.
+    """
+
+    values: Matrix
+    y: Array
+    kernel: Array | None
+    weight: Array
+    domain: NDArray[np.intp]
+    counts: Array
+    means: Array
+    scale: Array
+    spread: Array
+    intercept: bool
+
+    @classmethod
+    def of(cls, domains: Sequence[Rows], intercept: bool) -> "Stack":
+        """Stack `domains`, whose weights sum to their effective numbers of rows."""
+        weights = [rows.sample_weight for rows in domains]
+        domain = np.repeat(np.arange(len(domains)), [len(weight) for weight in weights])
+        weight = np.concatenate(weights)
+        values, x_means, x_scale, spread = _standardise([r.X for r in domains], weights, intercept)
+        y, y_means, y_scale, _ = _standardise([r.y[:, None] for r in domains], weights, intercept)
+        kernel = as_dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
+        counts = np.maximum(np.bincount(domain, weight) - intercept, 0)
+        means, scale = np.c_[x_means, y_means], np.r_[x_scale, y_scale]
+        return cls(values, y[:, 0], kernel, weight, domain, counts, means, scale, spread, intercept)
+
+    def design(self, trust: Array) -> Design:
+        """Each domain's rows weighted by its `trust`. Domains of no trust are left out."""
+        picked = np.flatnonzero(trust[self.domain] > 0)
+        domain, weight, at = self.domain[picked], self.weight[picked], np.arange(len(picked))
+        root = np.sqrt(weight * trust[domain])
+        mix = sparse.csr_array((root, (at, picked)), shape=(len(at), len(self.y)))
+        unit = self.intercept * np.sqrt(weight / np.bincount(domain, weight)[domain])
+        levels = sparse.csr_array((unit, (at, domain)), shape=(len(at), len(trust)))
+        count = self.counts[trust > 0].sum()
+        return Design(self.values, self.kernel, self.spread, self.weight, mix, levels, count)
+
+    def target_design(self, mix: Array) -> Design:
+        """The target's rows alone, combined by `mix`, which must remove their intercept."""
+        rows = slice(mix.shape[1])
+        kernel = None if self.kernel is None else self.kernel[rows, rows]
+        weight = self.weight[rows]
+        mix, levels = mix * np.sqrt(weight), np.zeros((len(mix), 0))
+        return Design(self.values[rows], kernel, self.spread, weight, mix, levels, self.counts[0])
+
+    @cached_property
+    def target_span(self) -> Array:
+        """Orthonormal columns, d + 2 at most, that span the target's weighted ones, X and y."""
+        n_rows = int(np.sum(self.domain == 0))
+        if n_rows <= self.values.shape[1] + 2:
+            return np.eye(n_rows)
+        own = self.design(np.eye(1, len(self.counts))[0])
+        spanned = np.c_[as_dense(own.levels[:, :1]), own.columns(slice(None)), own.rows(self.y)]
+        return linalg.qr(spanned, mode="economic")[0]
+
+
+def _standardise(
+    parts: Sequence[Matrix], weights: Sequence[Array], intercept: bool
+) -> tuple[Matrix, Array, Array, Array]:
+    """The stacked parts divided by their scales; their means; the scales; the spreads left.
+
+    The scale is sqrt(E x^4 / E x^2). Unlike the standard deviation it is near 1 for any rare
+    0/1 column, so a category seen twice is not expected to have a huge coefficient.
+    """
+    values = stack_rows(parts)
+    centre = _centre_sparse if sparse.issparse(values) else _centre_dense
+    means = np.zeros((len(parts), values.shape[1]))
+    sums = np.zeros((2, values.shape[1]))
+    # Fourth powers would overflow in extreme units.
+    top, bottom = (as_dense(end).ravel() for end in (values.max(axis=0), values.min(axis=0)))
+    unit = np.ldexp(1.0, np.frexp(np.maximum(top, -bottom))[1] - 1)
+    _divide(values, unit)
+    start = 0
+    for mean, weight in zip(means, weights, strict=True):
+        rows = slice(start, start := start + len(weight))
+        if len(weight):
+            mean[:], powers = centre(values, rows, weight, intercept)
+            sums += powers
+    deviation = np.sqrt(sums[0] / sum(map(np.sum, weights)))
+    varies = deviation > _ROUNDING * np.abs(means).max(axis=0)
+    scale = np.sqrt(np.divide(sums[1], sums[0], out=np.full(len(unit), np.inf), where=varies))
+    _divide(values, scale)
+    return values, means * unit, scale * unit, np.where(varies, deviation / scale, 1)
+
+
+def _divide(values: Matrix, by: Array) -> None:
+    if sparse.issparse(values):
+        values.data /= by[values.indices]
+    else:
+        values /= by
+
+
+def _centre_dense(
+    values: Array, rows: slice, weight: Array, intercept: bool
+) -> tuple[Array, Array]:
+    """Centre `rows` in place; their means, and their sums of second and fourth powers."""
+    block = values[rows]
+    mean = intercept * weight @ block / weight.sum()
+    block -= mean
+    squares = block * block
+    return mean, np.array([weight @ squares, weight @ np.square(squares, out=squares)])
+
+
+def _centre_sparse(
+    values: Matrix, rows: slice, weight: Array, intercept: bool
+) -> tuple[Array, Array]:
+    """As `_centre_dense`, but only full columns move: they alone can have a large offset."""
+    starts = values.indptr[rows.start : rows.stop + 1]
+    data, column = (part[starts[0] : starts[-1]] for part in (values.data, values.indices))
+    stored = np.repeat(weight, np.diff(starts))
+
+    def total(cells: Array | float) -> Array:
+        return np.bincount(column, stored * cells, values.shape[1]).astype(float)
+
+    mean = intercept * total(data) / weight.sum()
+    full = np.bincount(column, minlength=len(mean)) == len(weight)
+    zeros = np.where(full, 0, np.maximum(weight.sum() - total(1.0), 0))
+    powers = [total((data - mean[column]) ** k) + zeros * mean**k for k in (2, 4)]
+    data -= (mean * full)[column]
+    return mean, np.array(powers)

@@ -1,1 +1,0 @@
-"""The rules that turn confidence sets into one answer."""

@@ -1,1 +1,0 @@
-"""Confidence sets, and the calibration of their size."""

@@ -1,0 +1,1 @@
+"""Transfer over a family of feature subsets: a finite class of linear classes."""

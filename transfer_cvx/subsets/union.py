@@ -1,0 +1,185 @@
+"""Regression over a family of feature subsets, whose confidence sets are unions of ellipsoids.
+
+A hypothesis is a subset with coefficients on it. A domain's set keeps each subset that does not
+trail the best by more than chance explains, and within it the usual ellipsoid.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Table, as_dense
+from transfer_cvx.finite.calibration import weak_tolerance
+from transfer_cvx.finite.sets import FiniteSet, least, stand
+from transfer_cvx.geometry.algorithms import Choice, Overlap, strong, weak
+from transfer_cvx.geometry.solvers import get_solver
+from transfer_cvx.linear.calibration import WIDENING, calibrate
+from transfer_cvx.linear.frame import Frame, LeastSquares
+from transfer_cvx.linear.sets import LinearSet
+from transfer_cvx.linear.settings import Settings
+
+Columns = NDArray[np.intp]
+
+
+class Fit(NamedTuple):
+    """A subset's place in the family, and a point in the frame of its columns."""
+
+    subset: int
+    point: Array
+
+
+@dataclass(frozen=True)
+class UnionSet:
+    """The union of the ellipsoids, `parts`, of the subsets that are members of `subsets`."""
+
+    subsets: FiniteSet
+    parts: list[LinearSet]
+
+    @property
+    def best(self) -> Fit:
+        return Fit(self.subsets.best, self.parts[self.subsets.best].best)
+
+    def resized(self, factor: float) -> "UnionSet":
+        subsets = replace(self.subsets, tolerance=self.subsets.tolerance * math.sqrt(factor))
+        return UnionSet(subsets, [part.resized(factor) for part in self.parts])
+
+    def overlap(self, source: "UnionSet") -> Overlap[Fit]:
+        """Each subset offers its own common member, and the target's rows pick among those."""
+        overlaps = [a.overlap(b) for a, b in zip(self.parts, source.parts, strict=True)]
+        strain = np.maximum(self.subsets.strain(), source.subsets.strain())
+        scale = float(np.maximum(strain**2, [overlap.scale for overlap in overlaps]).min())
+        kept = np.flatnonzero(self.subsets.members & source.subsets.members).tolist()
+        fits = [Fit(at, point) for at in kept if (point := overlaps[at].common) is not None]
+        if not fits:
+            return Overlap(None, scale, all(overlaps[at].certain for at in kept))
+        return Overlap(_least_excess(fits, self, source), scale)
+
+    def best_for(self, source: "UnionSet") -> Fit:
+        kept = np.flatnonzero(self.subsets.members).tolist()
+        fits = [Fit(at, self.parts[at].best_for(source.parts[at])) for at in kept]
+        return _least_excess(fits, source, self)
+
+    def excess(self, fit: Fit) -> float:
+        """The empirical excess risk of `fit` over the whole family."""
+        own = self.parts[fit.subset].form.squared_distance(fit.point)
+        return float(self.subsets.standings.excess[fit.subset]) + own
+
+
+@dataclass(frozen=True)
+class SubsetScores:
+    """Each subset's least-squares `points` on one domain, scored from moments alone."""
+
+    whole: LeastSquares
+    points: Array
+    risks: Array
+
+    @property
+    def rows(self) -> int:
+        return round(self.whole.effective_count)
+
+    @property
+    def size(self) -> int:
+        return len(self.risks)
+
+    def apart(self, point: Array) -> Array:
+        """The mean squared difference between each subset's predictions and those of `point`."""
+        return np.square((self.points - point) @ self.whole.root.T).sum(axis=1)
+
+    def distances(self, index: int) -> Array:
+        # A difference of squared residuals is their difference times their sum, and this is the
+        # variance of that product if both are Gaussian.
+        apart, risks = self.apart(self.points[index]), self.risks
+        return apart * abs(2 * (risks + risks[index]) - apart) + (risks - risks[index]) ** 2
+
+
+@dataclass(frozen=True)
+class UnionOutcome:
+    """An algorithm's choice, as a `point` in the `frame` of all columns, and the sets behind it.
+
+    `reach` bounds the mean squared distance, on the target's rows, from `point` to any member of
+    the target's set.
+    """
+
+    choice: Choice[Fit]
+    point: Array
+    frame: Frame
+    source: UnionSet
+    target: UnionSet
+    reach: float
+
+
+def choose_subset(
+    source: Moments | None,
+    target: Moments,
+    rows: Table,
+    family: Sequence[Columns],
+    settings: Settings,
+) -> UnionOutcome:
+    """Form each domain's union, and run Algorithm 1 or 2 on them. `rows` are the target's."""
+    frame = Frame.around(target, [source] if source else [], settings.fit_intercept)
+    # Half of each domain's chance of failure goes to the ellipsoids, half to dropping subsets.
+    settings = replace(settings, tau=settings.tau / 2)
+    theirs, their_parts = _assess(source, None, frame, family, settings)
+    ours, our_parts = _assess(target, rows, frame, family, settings)
+    source_set = _union(theirs, ours, their_parts, settings.tau)
+    target_set = _union(ours, theirs, our_parts, settings.tau)
+    if source is None:
+        choice = Choice(target_set.best, Overlap(target_set.best, 0.0))
+    elif settings.method == "weak":
+        choice = weak(target_set, source_set)
+    else:
+        choice = strong(target_set, target_set.resized(1 / WIDENING), source_set)
+    point = _embed(choice.hypothesis.point, family[choice.hypothesis.subset], frame)
+    radii = np.sqrt(ours.apart(point)) + np.sqrt([part.bound for part in our_parts])
+    reach = float(radii[target_set.subsets.members].max()) ** 2
+    return UnionOutcome(choice, point, frame, source_set, target_set, reach)
+
+
+def _assess(
+    moments: Moments | None,
+    rows: Table | None,
+    frame: Frame,
+    family: Sequence[Columns],
+    settings: Settings,
+) -> tuple[SubsetScores, list[LinearSet]]:
+    """Fit every subset on one domain, and put its ellipsoid around the fit."""
+    solver = get_solver(settings.solver)
+    if rows is not None:  # read once, so that each subset only has to pick its columns
+        X, y, weights = rows.read(slice(None))
+        X = as_dense(X)
+    parts, points, risks = [], [], []
+    for columns in family:
+        keep = np.append(columns, -1)
+        local = Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
+        fit = local.fit(moments and moments.of_columns(columns))
+        own_rows = None if rows is None else Table.of(X[:, columns], y, weights)
+        size = calibrate(fit, local, settings.calibration, settings.tau, own_rows)
+        parts.append(LinearSet.around(fit, size.bound, solver))
+        points.append(_embed(fit.center, columns, frame))
+        risks.append(0.0 if fit.exact else fit.residual)
+    return SubsetScores(frame.fit(moments), np.array(points), np.array(risks)), parts
+
+
+def _union(own: SubsetScores, other: SubsetScores, parts: list[LinearSet], tau: float) -> UnionSet:
+    rank = np.array([len(part.best) for part in parts])
+    standings = stand(own, other, rank, "unbounded")
+    # The leader's risk flatters it by its own overfit, which its ellipsoid's bound covers.
+    tolerance = weak_tolerance(standings, "auto", tau) + parts[standings.best].bound
+    return UnionSet(FiniteSet(standings, tolerance, rank), parts)
+
+
+def _least_excess(fits: list[Fit], *domains: UnionSet) -> Fit:
+    keys = (np.array([domain.excess(fit) for fit in fits]) for domain in domains)
+    return fits[least(np.arange(len(fits)), *keys)]
+
+
+def _embed(point: Array, columns: Columns, frame: Frame) -> Array:
+    slopes = np.zeros(len(frame.origin) - 1)
+    slopes[columns] = point[frame.intercept :]
+    return np.append(point[: frame.intercept], slopes)
