@@ -10,9 +10,10 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from transfer_cvx import Moments, TransferRegressor
-from transfer_cvx.data.moments import MAX_FEATURES
-from transfer_cvx.data.sample import Table
-from transfer_cvx.data.scan import scan
+from transfer_cvx.data.containers import MAX_FEATURES
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.sample import Sample
 
 
 def rows(n=60_000, d=12):
@@ -49,7 +50,8 @@ def test_each_interleaved_domain_matches_numpy(container, weighted):
     X, y, weights = rows()
     labels = np.random.default_rng(1).choice(3, len(y), p=[0.9, 0.099, 0.001])
     with threadpool_limits(2):
-        found = scan(Table.of(CONTAINERS[container](X), y, weights if weighted else None), labels)
+        sample = Sample.of(CONTAINERS[container](X), y, weights if weighted else None)
+        found = summarise(Domains.split(sample, labels, target=0).every)
     for label in range(3):
         own = labels == label
         assert_summarises(found[label], X[own], y[own], weights[own] if weighted else None)

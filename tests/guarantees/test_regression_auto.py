@@ -12,10 +12,10 @@ from scipy.stats import f as f_distribution
 
 from tests.guarantees.regression import TAU, assert_often_enough, for_all
 from transfer_cvx import Moments, Rows, TransferRegressor
-from transfer_cvx.linear import narrow as auto
+from transfer_cvx.linear import narrow, region
 from transfer_cvx.theory.farthest import farthest
 
-ESTIMATE = auto.estimate
+ESTIMATE = narrow.estimate
 
 
 def with_ones(X):
@@ -106,7 +106,7 @@ def wild_estimate(monkeypatch):
         size = len(estimate.mean)
         return replace(estimate, mean=10 * np.cos(np.arange(size)), covariance=np.eye(size))
 
-    monkeypatch.setattr(auto, "estimate", wild)
+    monkeypatch.setattr(narrow, "estimate", wild)
 
 
 def test_auto_bound_holds_on_its_events():
@@ -124,7 +124,7 @@ def test_auto_bound_holds_whatever_the_estimate():
     [("move_into_target", "outside the target"), ("keep_near_source", "too far from the source")],
 )
 def test_auto_without_a_step_is_caught(monkeypatch, step, message):
-    monkeypatch.setattr(auto, step, lambda point, *args, **kwargs: point)
+    monkeypatch.setattr(region, step, lambda point, *args, **kwargs: point)
     with pytest.raises(AssertionError, match=message):
         check_guarantee()
 

@@ -1,18 +1,17 @@
 """The theorem tests bite: each of these faults, put into the library, makes one of them fail."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.guarantees import test_regression_theorems as theorems
+from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import Choice, strong, weak
-from transfer_cvx.linear import transfer
+from transfer_cvx.linear import sets
 from transfer_cvx.linear.calibration import calibrate
 
 
 def halved_radius(*args, **kwargs):
-    size = calibrate(*args, **kwargs)
-    return replace(size, bound=size.bound / 4)
+    bound, core = calibrate(*args, **kwargs)
+    return bound / 4, core / 4
 
 
 def no_fallback(target, source):
@@ -41,6 +40,6 @@ MUTANTS = {
 
 @pytest.mark.parametrize(("name", "mutant", "test", "message"), MUTANTS.values(), ids=MUTANTS)
 def test_mutant_is_caught(monkeypatch, name, mutant, test, message):
-    monkeypatch.setattr(transfer, name, mutant)
+    monkeypatch.setattr(sets if name == "calibrate" else algorithms, name, mutant)
     with pytest.raises(AssertionError, match=message):
         test()

@@ -6,7 +6,7 @@ from scipy import stats
 
 from tests.samples import point, sample
 from transfer_cvx import Moments, TransferRegressor
-from transfer_cvx.linear.narrow.update import DOUBT, TEMPER, Account, Evidence, Posterior
+from transfer_cvx.linear.narrow.update import DOUBT, TEMPER, Likelihood, Prior, Update
 from transfer_cvx.linear.narrow.update import SIZES as SHIFTS
 
 SIZES = {"d": 20, "n_source": 2000, "n_target": 60}
@@ -24,30 +24,30 @@ def test_the_grid_posterior_matches_one_solve_per_grid_point():
     rng = np.random.default_rng(0)
     design, response = rng.normal(size=(4, 5)), rng.normal(size=4) * 3
     fixed, shape = (root @ root.T for root in rng.normal(size=(2, 5, 5)))
-    account = Account(
+    prior = Prior(
         rng.normal(size=5), fixed / 9, shape, rng.normal(size=(5, 2)),
         np.array([[0, 1, 3], [2, 0, 1]]), rng.normal(size=(len(SHIFTS), 3)),
     )  # fmt: skip
     likelihoods, means, covariances, freedoms = [], [], [], []
-    for k, j in np.ndindex(account.log_weights.shape):
-        prior = account.fixed + SHIFTS[k] * shape
-        prior += account.directions * account.variances[:, j] @ account.directions.T
-        kernel, misfit = np.eye(4) + design @ prior @ design.T, response - design @ account.mean
+    for k, j in np.ndindex(prior.log_weights.shape):
+        spread = prior.fixed + SHIFTS[k] * shape
+        spread += prior.directions * prior.variances[:, j] @ prior.directions.T
+        kernel, misfit = np.eye(4) + design @ spread @ design.T, response - design @ prior.mean
         squares = 7 + misfit @ np.linalg.solve(kernel, misfit)
         likelihoods.append((np.linalg.det(kernel) * squares**12) ** -0.5)
-        gain = prior @ design.T @ np.linalg.inv(kernel)
-        means.append(account.mean + gain @ misfit)
-        covariances.append((prior - gain @ design @ prior) * squares / 12)
+        gain = spread @ design.T @ np.linalg.inv(kernel)
+        means.append(prior.mean + gain @ misfit)
+        covariances.append((spread - gain @ design @ spread) * squares / 12)
         freedoms.append(np.trace(design @ gain))
-    posterior = Posterior(account, Evidence(design, response, 7.0, 9.0, 1.0))
-    belief, weights = posterior.belief(), np.exp(account.log_weights).ravel()
+    posterior = Update(prior, Likelihood(design, response, 7.0, 9.0, 1.0))
+    belief, weights = posterior.posterior(np.ones(1)), np.exp(prior.log_weights).ravel()
     weights *= np.power(likelihoods, TEMPER)
     assert posterior.log_evidence == pytest.approx(np.log(weights.sum()))
     np.testing.assert_allclose(belief.mean, np.average(means, 0, weights))
-    assert belief.freedom == pytest.approx(np.average(freedoms, 0, weights))
+    assert posterior.freedom() == pytest.approx(np.average(freedoms, 0, weights))
     errors = covariances + np.array([np.outer(m - belief.mean, m - belief.mean) for m in means])
-    wary = np.exp(account.log_weights + DOUBT).ravel() * likelihoods
-    np.testing.assert_allclose(belief.error, np.average(errors, 0, wary), rtol=1e-5)
+    wary = np.exp(prior.log_weights + DOUBT).ravel() * likelihoods
+    np.testing.assert_allclose(belief.covariance, np.average(errors, 0, wary), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("shift", "most"), [(0, 0.06), (0.5, 0.6), (20, 1.0), (1e8, 1.05)])

@@ -6,7 +6,7 @@ import pytest
 
 from tests.files_support import assert_same_moments, encoded, houses, names, reader, study_of, write
 from transfer_cvx import Moments, Rows
-from transfer_cvx.data.moments import MAX_FEATURES
+from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.tables import delimited, domain
 from transfer_cvx.tables import study as studies
 

@@ -10,8 +10,9 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
+from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Rows, Table, check_features, take_rows
+from transfer_cvx.data.sample import Rows, take_rows
 
 MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 
@@ -70,9 +71,10 @@ class Holdout:
 
     @cached_property
     def _pool(self) -> Rows:
-        table = Table.of(*self.target)
-        table.refuse_non_finite()
-        return table.where(None).read(slice(None))
+        sample = Sample.of(*self.target)
+        sample.refuse_non_finite()
+        rows = sample.select().read()
+        return Rows(rows.X, rows.y, rows.weight)
 
     def draw(self, rng: np.random.Generator) -> Draw:
         order = rng.permutation(len(self._pool.y))

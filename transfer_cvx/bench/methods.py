@@ -10,11 +10,11 @@ from sklearn.linear_model import RidgeCV
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, Method, relative_weights
-from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.moments import Moments, pool
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.transfer import pool
+from transfer_cvx.linear.quadratic import Quadratic
 
 RIDGE_PENALTIES = np.logspace(-2, 5, 22)
 
@@ -31,7 +31,7 @@ class Linear:
 def least_squares(moments: Moments) -> Linear:
     """The best fit with an intercept; of several, the least in standard units."""
     frame = Frame.around(moments, [], intercept=True)
-    return Linear(*frame.coefficients(frame.fit(moments).center))
+    return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
 
 
 def source_only(draw: Draw) -> Linear:

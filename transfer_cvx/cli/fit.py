@@ -11,7 +11,7 @@ from transfer_cvx.cli import describe, options
 
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
-    from transfer_cvx.linear.fit import Result
+    from transfer_cvx.linear.fit import Fit
     from transfer_cvx.tables.study import Study
 
 EXAMPLES = """\
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         )
 
 
-def _record(study: "Study", result: "Result", intervals: "Array", level: float) -> dict[str, Any]:
+def _record(study: "Study", result: "Fit", intervals: "Array", level: float) -> dict[str, Any]:
     names = [term.name for term in study.encoding.terms]
     ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
     return {
@@ -65,7 +65,7 @@ def _record(study: "Study", result: "Result", intervals: "Array", level: float) 
     }
 
 
-def _lines(study: "Study", result: "Result", intervals: "Array", level: float) -> Iterator[str]:
+def _lines(study: "Study", result: "Fit", intervals: "Array", level: float) -> Iterator[str]:
     yield from describe.study_lines(study)
     yield ""
     yield from str(result.certificate).splitlines()

@@ -1,100 +1,91 @@
-"""Reading `sample_domain`: which rows are the target's, and what the sources are called."""
+"""The sources and the target of one fit, each as rows or as moments."""
 
-from collections.abc import Hashable, Iterable
-from numbers import Real
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from transfer_cvx.data.moments import Moments, merge, require_rows
-from transfer_cvx.data.sample import Table
-from transfer_cvx.data.scan import scan, split_by_label
+from transfer_cvx.data.labels import rows_by_label, target_labels
+from transfer_cvx.data.moments import Moments, require_rows
+from transfer_cvx.data.sample import Rows, Sample
 
-T = TypeVar("T")
-
-
-def check_labels(sample_domain: Any, n: int) -> NDArray[Any]:
-    """`sample_domain` as an array with one label per row."""
-    # A list keeps its labels as they are: NumPy would turn [1, "Oslo"] into text.
-    labels = np.asarray(sample_domain)
-    if isinstance(sample_domain, list) and labels.dtype.kind == "U":
-        labels = np.array(sample_domain, dtype=object)
-    if labels.shape not in ((n,), (n, 1)):
-        raise ValueError(
-            f"sample_domain has shape {labels.shape} but X has {n} rows; give one label per row."
-        )
-    return labels.reshape(n)
+Given = Moments | Rows
+GivenSources = Given | Sequence[Given] | Mapping[Any, Given] | None
 
 
-def is_target(label: Hashable, target: Hashable | None) -> bool:
-    """With `target=None`, negative integers mark the target, as in skada."""
-    if target is not None:
-        return bool(label == target)
-    if not isinstance(label, Real) or float(label) % 1:
-        raise ValueError(
-            f"sample_domain holds {label!r}, which is not an integer. Pass target=<label> to say "
-            "which label marks the target rows, or label them -1 and the sources 1, 2, ..."
-        )
-    return float(label) < 0
+@dataclass(frozen=True)
+class Domains:
+    """At least one domain. All have rows of positive weight, and the same columns in one order."""
+
+    sources: Mapping[Hashable, Sample | Moments]
+    target: Sample | Moments | None
+
+    @classmethod
+    def split(cls, sample: Sample, sample_domain: Any, target: Hashable | None) -> "Domains":
+        """The rows of one table, by label. With no labels, all are the target's."""
+        if sample_domain is None:
+            return cls({}, _weighty(sample))
+        every = rows_by_label(sample_domain, sample.count)
+        parts = {label: sample.select(rows) for label, rows in every.items()}
+        sources = {label: part for label, part in parts.items() if part.count}
+        own = [sources.pop(label) for label in target_labels(sources, target)]
+        if len(own) == 1:
+            return cls(sources, own[0])
+        return cls(sources, sample.select(np.sort(np.concatenate([part.index for part in own]))))
+
+    @classmethod
+    def given(cls, source: GivenSources, target: Given | None) -> "Domains":
+        """Domains given apart. Their columns are matched by name, in the target's order."""
+        sources = named_sources(source)
+        own = None if target is None else _checked(target, "target")
+        every = [*([own] if own else []), *sources.values()]
+        if not every:
+            raise ValueError("Both source and target are empty; give the Moments of at least one.")
+        model = next((domain for domain in every if domain.feature_names), every[0])
+        columns = model.feature_names, model.n_features
+        aligned = {name: domain.with_columns(*columns) for name, domain in sources.items()}
+        return cls(aligned, own and own.with_columns(*columns))
+
+    @property
+    def every(self) -> list[Sample | Moments]:
+        """The target, if there is one, then the sources."""
+        return [*([self.target] if self.target else []), *self.sources.values()]
+
+    @property
+    def target_rows(self) -> Sample | None:
+        return self.target if isinstance(self.target, Sample) else None
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return next((domain.feature_names for domain in self.every if domain.feature_names), None)
+
+    @property
+    def n_features(self) -> int:
+        return self.every[0].n_features
 
 
-def target_labels(labels: Iterable[Hashable], target: Hashable | None) -> list[Hashable]:
-    """Those of the distinct `labels` that mark the target; it is an error if none does."""
-    labels = list(labels)
-    if found := [label for label in labels if is_target(label, target)]:
-        return found
-    rule = "is negative" if target is None else f"equals target={target!r}"
+def named_sources(source: Any) -> dict[Hashable, Sample | Moments]:
+    """The sources by name; those of a list are numbered from 1."""
+    if isinstance(source, Mapping):
+        named = dict(source)
+    elif isinstance(source, list | tuple) and not isinstance(source, Rows):
+        named = dict(enumerate(source, 1))
+    else:
+        named = {} if source is None else {1: source}
+    return {name: _checked(given, f"source {name}") for name, given in named.items()}
+
+
+def _checked(given: Any, name: str) -> Sample | Moments:
+    if isinstance(given, Moments | Sample):
+        return given
+    if isinstance(given, Rows):
+        return _weighty(Sample.of(*given))
     raise ValueError(
-        f"No target rows: no label of positive weight in sample_domain {rule}; it holds "
-        f"{sorted(labels, key=str)[:10]}. Pass target=<label>, or label the target rows -1. "
-        "For a regression with no target data, call fit_moments(source, None)."
+        f"The {name} is a {type(given).__name__}; give Moments.from_arrays(X, y) or Rows(X, y)."
     )
 
 
-def marked(labels: NDArray[Any], wanted: list[Hashable]) -> NDArray[np.bool_]:
-    mask = labels == wanted[0]
-    for label in wanted[1:]:
-        mask |= labels == label
-    return mask
-
-
-def target_mask(sample_domain: Any, n: int, target: Hashable | None) -> NDArray[np.bool_]:
-    """Which of `n` rows are the target's. With no `sample_domain`, all are."""
-    if sample_domain is None:
-        return np.ones(n, dtype=bool)
-    labels = check_labels(sample_domain, n)
-    return marked(labels, target_labels((label for label, _ in split_by_label(labels)), target))
-
-
-def split_domains(
-    table: Table, sample_domain: Any, target: Hashable | None
-) -> tuple[dict[Hashable, Moments], Moments, Table]:
-    """In one pass: each source's moments, the target's moments, and the target's rows."""
-    if sample_domain is None:
-        return {}, require_rows(scan(table).get(None)), table.where(None)
-    labels = check_labels(sample_domain, len(table))
-    domains = scan(table, labels)
-    wanted = target_labels(domains, target)
-    own = require_rows(merge(*(domains.pop(label) for label in wanted)))
-    return _by_label(domains), own, table.where(marked(labels, wanted))
-
-
-def split_rows(
-    table: Table, sample_domain: Any, target: Hashable | None
-) -> tuple[dict[Hashable, Table], Table]:
-    """Each source's rows and the target's, with no pass over the features."""
-    if sample_domain is None:
-        return {}, require_rows(table.where(None) or None)
-    labels = check_labels(sample_domain, len(table))
-    every = ((label, table.where(labels == label)) for label, _ in split_by_label(labels))
-    domains = {label: rows for label, rows in every if len(rows)}
-    wanted = target_labels(domains, target)
-    sources = {label: rows for label, rows in domains.items() if label not in wanted}
-    return _by_label(sources), table.where(marked(labels, wanted))
-
-
-def _by_label(sources: dict[Hashable, T]) -> dict[Hashable, T]:
-    """Numbers in order, then other labels as text, whatever the order of the rows."""
-    order = sorted(sources, key=lambda k: (0, k) if isinstance(k, Real) else (1, str(k)))
-    return {label: sources[label] for label in order}
+def _weighty(sample: Sample) -> Sample:
+    kept = sample.select()
+    return require_rows(kept if kept.count else None)

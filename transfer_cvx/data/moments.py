@@ -1,26 +1,26 @@
 """All that least squares needs to know of one domain."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import Table, column_order
+from transfer_cvx.data.containers import check_width, column_order
+from transfer_cvx.data.distributed import map_reduce
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.scan import scan
 
-MAX_FEATURES = 10_000
+# A column whose standard deviation is below this share of its mean varies by rounding alone.
+CONSTANT = 1e-13
 T = TypeVar("T")
 
 
-def check_width(n_features: int) -> None:
-    """Refuse a d-by-d matrix too large to factor, before it is allocated."""
-    if n_features > MAX_FEATURES:
-        raise ValueError(
-            f"{n_features:,} features are more than the limit of {MAX_FEATURES:,} for moments. "
-            "Drop features or merge rare categories. With more features than rows, pass the "
-            "rows themselves to TransferRegressor().fit, which needs no moments."
-        )
+def varies(variance: Array, mean: Array) -> NDArray[np.bool_]:
+    """Which columns of these variances and means are not constant."""
+    return variance > (CONSTANT * mean) ** 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,9 +76,7 @@ class Moments:
         For a data frame, `y` and `sample_weight` name columns and the rest are the features.
         For an array, they are arrays with one value per row.
         """
-        from transfer_cvx.data.distributed import reduce_partitions
-
-        return require_rows(reduce_partitions(data, y, sample_weight))
+        return require_rows(map_reduce(summarise_batch, merge, data, y, sample_weight))
 
     @property
     def n_features(self) -> int:
@@ -89,6 +87,12 @@ class Moments:
         """Kish's effective number of rows: `count` if the weights are equal, else fewer."""
         return self.weight * (self.weight / self.weight_squared)
 
+    @property
+    def variance(self) -> Array:
+        """Of each feature, then of y; 0 for a constant column."""
+        variance = self.scatter.diagonal() / self.weight
+        return np.where(varies(variance, self.mean), variance, 0.0)
+
     def __repr__(self) -> str:
         return f"<Moments of {self.count:,} rows and {self.n_features:,} features>"
 
@@ -96,7 +100,7 @@ class Moments:
         """The moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
         if not isinstance(other, Moments):
             return NotImplemented
-        other = other.aligned_with(self)
+        other = other.with_columns(self.feature_names, self.n_features)
         weight = self.weight + other.weight
         gap, share = other.mean - self.mean, other.weight / weight
         return Moments(
@@ -118,10 +122,9 @@ class Moments:
         squared = self.weight_squared * factor**2
         return replace(self, weight=total, weight_squared=squared, scatter=self.scatter * factor)
 
-    def aligned_with(self, other: "Moments") -> "Moments":
-        """These moments with their columns in `other`'s order."""
-        names = other.feature_names
-        order = column_order(self.feature_names, names, self.n_features, other.n_features)
+    def with_columns(self, names: tuple[str, ...] | None, n_features: int) -> "Moments":
+        """These moments with their columns in the order of `names`."""
+        order = column_order(self.feature_names, names, self.n_features, n_features)
         return self if order is None else self.of_columns(order, names)
 
     def of_columns(self, columns: Any, names: tuple[str, ...] | None = None) -> "Moments":
@@ -131,11 +134,47 @@ class Moments:
         return replace(self, mean=self.mean[keep], scatter=scatter, feature_names=names)
 
 
+def summarise(domains: Sequence[Sample | Moments]) -> list[Moments]:
+    """Each domain's moments, from one pass over the rows of those that have none yet."""
+    samples = [domain for domain in domains if isinstance(domain, Sample)]
+    found = iter(_scanned(samples) if samples else [])
+    return [next(found) if isinstance(domain, Sample) else domain for domain in domains]
+
+
+def _scanned(samples: Sequence[Sample]) -> list[Moments]:
+    check_width(samples[0].n_features)
+    threads, totals = scan(samples), []
+    for at, sample in enumerate(samples):
+        parts = []
+        for sums in (thread.pop(at) for thread in threads if at in thread):
+            with np.errstate(invalid="ignore", over="ignore"):
+                mean, scatter = sums.mean_and_scatter()
+            # NaN and infinity reach the sums, so the rows are searched only if there is one.
+            if not np.isfinite(scatter.trace()):
+                sample.refuse_non_finite()
+                raise ValueError(
+                    "X, y or the weights are too large to square (1e150); rescale them."
+                )
+            weights = float(sums.weight), float(sums.weight_squared)
+            parts.append(Moments(sums.count, *weights, mean, scatter, sample.feature_names))
+        totals.append(require_rows(merge(*parts)))
+    return totals
+
+
 def summarise_batch(X: Any, y: Any, sample_weight: Any = None) -> Moments | None:
     """A batch's moments, or None if it is empty or weighs nothing."""
-    from transfer_cvx.data.scan import scan
+    if not (len(y) or np.shape(X)[0]):
+        return None
+    sample = Sample.of(X, y, sample_weight).select()
+    return _scanned([sample])[0] if sample.count else None
 
-    return scan(Table.of(X, y, sample_weight)).get(None) if len(y) or np.shape(X)[0] else None
+
+def pool(domains: Sequence[Moments]) -> Moments:
+    """One domain out of several, in which every row counts alike."""
+    if len(domains) == 1:
+        return domains[0]
+    first, *rest = (domain.with_weight(domain.effective_count) for domain in domains)
+    return sum(rest, first)
 
 
 def merge(*parts: Moments | None) -> Moments | None:

@@ -1,6 +1,5 @@
-"""Labelled rows in any container, read a block at a time so that X is never copied whole."""
+"""One domain's labelled rows."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,14 +7,19 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import (
+    as_dense,
+    check_column,
+    check_features,
+    column_order,
+    read_block,
+    refuse_non_finite,
+    spans,
+)
 
-# A block stays in cache, yet has rows enough to repay adding its d-by-d product to the total.
-BLOCK_CELLS = 1 << 17
-MIN_BLOCK_ROWS = 2048
-FOLD = 32  # its rows are a multiple of this
+Index = range | NDArray[np.intp]
 
 
 class Rows(NamedTuple):
@@ -32,69 +36,75 @@ def take_rows(rows: Rows, index: Any) -> Rows:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rows whose shapes and weights have been checked, or with `index` a selection of them."""
+class Sample:
+    """The rows at `index`, in ascending order, of checked columns. X stays in its container."""
 
     X: Any
     y: NDArray[Any]
-    weights: Array | None
-    names: tuple[str, ...] | None
-    index: NDArray[np.intp] | None = None
+    weight: Array | None
+    feature_names: tuple[str, ...] | None
+    index: Index
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Table":
+    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Sample":
         X, names = check_features(X)
         n = X.shape[0]
         if n == 0:
             raise ValueError("X has no rows; give at least one.")
-        weights = None
+        weight = None
         if sample_weight is not None:
-            weights = _column(sample_weight, "sample_weight", n).astype(np.float64, copy=False)
-            if not (weights.min() >= 0 and np.isfinite(weights.max())):
+            weight = check_column(sample_weight, "sample_weight", n).astype(np.float64, copy=False)
+            if not (weight.min() >= 0 and np.isfinite(weight.max())):
                 raise ValueError(
                     "sample_weight has negative, NaN or infinite values; "
                     "give finite weights of at least 0."
                 )
-        return cls(X, _column(y, "y", n), weights, names)
-
-    def __len__(self) -> int:
-        return len(self.y if self.index is None else self.index)
+        return cls(X, check_column(y, "y", n), weight, names, range(n))
 
     @property
-    def width(self) -> int:
+    def count(self) -> int:
+        return len(self.index)
+
+    @property
+    def n_features(self) -> int:
         return int(self.X.shape[1])
 
-    def where(self, mask: NDArray[np.bool_] | None) -> "Table":
-        """The rows that `mask` marks (None for all), less those of zero weight. X is not copied."""
-        if self.weights is not None:
-            mask = self.weights > 0 if mask is None else mask & (self.weights > 0)
-        return self if mask is None or mask.all() else replace(self, index=np.flatnonzero(mask))
+    def select(self, index: Index | None = None) -> "Sample":
+        """The rows at `index` (by default these), less those of zero weight. X is not copied."""
+        index = self.index if index is None else index
+        if self.weight is not None and not (weight := self.weight[_indexer(index)]).all():
+            index = np.asarray(index)[weight > 0]
+        return replace(self, index=index)
 
-    def aligned_with(self, other: "Table") -> "Table":
-        """These rows with their columns in `other`'s order."""
-        if column_order(self.names, other.names, self.width, other.width) is None:
+    def with_columns(self, names: tuple[str, ...] | None, n_features: int) -> "Sample":
+        """These rows with their columns in the order of `names`."""
+        if column_order(self.feature_names, names, self.n_features, n_features) is None:
             return self
-        X = nw.from_native(self.X, eager_only=True).select(other.names or ()).to_native()
-        return replace(self, X=X, names=other.names)
+        X = nw.from_native(self.X, eager_only=True).select(names or ()).to_native()
+        return replace(self, X=X, feature_names=names)
 
-    def read(self, span: slice | NDArray[np.intp]) -> Rows:
-        """Some rows in float64, as views where the container allows."""
-        rows = span if self.index is None else self.index[span]
-        weights = None if self.weights is None else self.weights[rows]
-        return Rows(read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False), weights)
+    def read(self, span: slice = slice(None)) -> "Sample":
+        """Some of the rows in float64, as views where the container allows. Sparse X stays so."""
+        rows = _indexer(self.index[span])
+        X, y = read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False)
+        weight = None if self.weight is None else self.weight[rows]
+        return Sample(X, y, weight, self.feature_names, range(len(y)))
 
-    def read_finite(self) -> Rows:
+    def read_finite(self) -> "Sample":
         """Every row at once, for methods that make no pass of their own to find NaN."""
-        rows = self.read(slice(None))
+        rows = self.read()
         if not (np.isfinite(rows.X.sum()) and np.isfinite(rows.y.sum())):
             self.refuse_non_finite()
         return rows
 
-    def blocks(self) -> Iterator[Rows]:
+    def blocks(self) -> Iterator["Sample"]:
         """Every row, in dense blocks."""
-        for span in spans(len(self), self.width):
-            X, y, weights = self.read(span)
-            yield Rows(as_dense(X), y, weights)
+        for span in spans(self.count, self.n_features):
+            block = self.read(span)
+            yield replace(block, X=as_dense(block.X))
+
+    def total_weight(self) -> float:
+        return self.count if self.weight is None else self.weight[_indexer(self.index)].sum()
 
     def refuse_non_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""
@@ -105,116 +115,13 @@ class Table:
             )
         if np.isinf(self.y).any():
             raise ValueError(f"y contains infinity in row {np.isinf(self.y).argmax()}; drop it.")
-        refuse_non_finite(self.X, self.names)
+        refuse_non_finite(self.X, self.feature_names)
 
 
-def column_order(
-    mine: tuple[str, ...] | None, theirs: tuple[str, ...] | None, width: int, their_width: int
-) -> list[int] | None:
-    """Where each of their columns is among mine, or None if the two already match."""
-    if mine and theirs and mine != theirs:
-        if odd := (Counter(mine) - Counter(theirs)) + (Counter(theirs) - Counter(mine)):
-            problem = f"The feature columns differ: {sorted(odd)} are on one side only."
-        else:
-            position = {name: at for at, name in enumerate(mine)}
-            return [position[name] for name in theirs]
-    elif width != their_width:
-        problem = f"One side has {width} features and the other {their_width}."
-    else:
-        return None
-    raise ValueError(f"{problem} Give every domain and batch the same columns.")
-
-
-def block_rows(n: int, width: int) -> int:
-    """Rows to a block: larger blocks make fewer calls, as long as they are a sliver of `X`."""
-    cells = min(max(n * width // 200, BLOCK_CELLS), 4 * BLOCK_CELLS)
-    return max(MIN_BLOCK_ROWS, cells // width // FOLD * FOLD)
-
-
-def spans(n: int, width: int) -> list[slice]:
-    step = block_rows(n, width)
-    return [slice(start, start + step) for start in range(0, n, step)]
-
-
-def stored_width(X: Any) -> int:
-    """Values stored per row: what sizes a block that is not going to be made dense."""
-    return X.nnz // max(X.shape[0], 1) + 1 if sparse.issparse(X) else X.shape[1]
-
-
-def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
-    """`X` in a form that `read_block` takes, and its column names if all are text."""
-    names = None
-    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
-        schema = nw.from_native(X, eager_only=True).schema
-        for name, dtype in schema.items():
-            if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-                raise ValueError(
-                    f"Column {name!r} of X holds {dtype}, not numbers; "
-                    "encode it (with OneHotEncoder, say) or drop it."
-                )
-        names = tuple(schema) if all(isinstance(name, str) for name in schema) else None
-    elif sparse.issparse(X):
-        X = sparse.csr_array(X)
-    else:
-        X = _numeric(X, "X")
-    if X.shape[1:] == (0,):
-        raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
-    if len(X.shape) != 2:
-        raise ValueError(
-            f"X has shape {X.shape}, not (rows, features). "
-            "Reshape your data: X.reshape(-1, 1) makes a single feature."
-        )
-    return X, names
-
-
-def read_block(X: Any, rows: slice | NDArray[np.intp]) -> Any:
-    """Ascending rows of `X` in float64: an array, or a sparse array if `X` is sparse."""
-    if isinstance(X, np.ndarray) and not isinstance(rows, slice) and X.flags.forc:
-        taken = X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
-        return taken.astype(np.float64, copy=False)  # `take` is faster than indexing
-    if isinstance(X, np.ndarray) or sparse.issparse(X):
-        return X[rows].astype(np.float64, copy=False)
-    if not isinstance(rows, slice) and rows[-1] - rows[0] < 2 * len(rows):
-        # Data frames slice much faster than they gather.
-        return read_block(read_block(X, slice(int(rows[0]), int(rows[-1]) + 1)), rows - rows[0])
-    if hasattr(X, "iloc"):
-        return X.iloc[rows].to_numpy(np.float64)
-    return nw.from_native(X, eager_only=True)[rows].to_numpy().astype(np.float64, copy=False)
-
-
-def as_dense(block: Any) -> Array:
-    return block.toarray() if sparse.issparse(block) else block
-
-
-def refuse_non_finite(X: Any, names: tuple[str, ...] | None) -> None:
-    for span in spans(X.shape[0], stored_width(X)):
-        cells = sparse.coo_array(read_block(X, span))
-        for at in np.flatnonzero(~np.isfinite(cells.data))[:1]:
-            column = int(cells.col[at])
-            raise ValueError(
-                f"X contains {'NaN' if np.isnan(cells.data[at]) else 'infinity'} in row "
-                f"{span.start + cells.row[at]}, column {names[column] if names else column!r}. "
-                "Drop such rows or fill them in, with SimpleImputer for example."
-            )
-
-
-def _numeric(values: Any, name: str) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype.kind not in "OUS":
-        kind = "Complex data" if array.dtype.kind == "c" else f"Type {array.dtype}"
-        raise ValueError(f"{kind} not supported in {name}; give real numbers.")
-    try:
-        return array.astype(np.float64)
-    except ValueError as error:
-        raise ValueError(f"{name} must hold numbers ({error}); encode or drop text.") from None
-
-
-def _column(values: Any, name: str, n: int) -> NDArray[Any]:
-    array = _numeric(values, name)
-    if array.shape not in ((n,), (n, 1)):
-        raise ValueError(
-            f"{name} has shape {array.shape} but X has {n} rows; give one value per row."
-        )
-    return array.reshape(n)
+def _indexer(index: Index) -> slice | NDArray[np.intp]:
+    """A slice where that will do, since slices are views."""
+    if isinstance(index, range):
+        return slice(index.start, index.stop, index.step)
+    if len(index) and index[-1] - index[0] == len(index) - 1:
+        return slice(int(index[0]), int(index[-1]) + 1)
+    return index

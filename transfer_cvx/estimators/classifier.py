@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from transfer_cvx.data.domains import target_mask
+from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import predictions
 from transfer_cvx.estimators.selection import check_choices, select_from_models
 from transfer_cvx.finite.certificate import certify_finite

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
+from transfer_cvx._options import check_choice
 from transfer_cvx.finite.calibration import LossKind
 from transfer_cvx.finite.candidates import LossTable, tiles
-from transfer_cvx.linear.settings import check_choice
 
 Loss = Callable[[NDArray[Any], NDArray[Any]], Any]
 LOSSES: dict[str, Loss] = {

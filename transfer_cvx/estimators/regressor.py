@@ -8,13 +8,17 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import Table, check_features
+from transfer_cvx.data.containers import check_features
+from transfer_cvx.data.domains import Domains, Given, GivenSources
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.linear import pipeline as fitting
-from transfer_cvx.linear.calibration import WIDENING, PaperConstants
+from transfer_cvx.linear import pipeline
+from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate
-from transfer_cvx.linear.fit import Result
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
 
 Name = TypeVar("Name")
@@ -49,12 +53,12 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
     intercept_ : float
     certificate_ : Certificate
         Whether the sets met, how far the answer leans on each source, and what is guaranteed.
-    intersects_ : bool
-        Whether a source's confidence set met the target's.
+    intersects_ : bool or None
+        Whether a source's confidence set met the target's; None if no sets were formed.
     source_set_, target_set_, inner_target_set_ : Ellipsoid or None
         In the user's units, intercept first. The first needs a single (or pooled) source and the
         last `method="strong"`. A wide fit forms none of them.
-    result_ : Result
+    result_ : Fit
         All of the above, as saved by `save_model`.
 
     Examples
@@ -72,11 +76,11 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        method: str = "auto",
+        method: Method = "auto",
         *,
         tau: float = 0.05,
-        calibration: str | PaperConstants = "auto",
-        solver: str = "auto",
+        calibration: Calibration | PaperConstants = "auto",
+        solver: SolverName = "auto",
         fit_intercept: bool = True,
         target: Hashable | None = None,
         bounds: Any = None,
@@ -107,10 +111,12 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = np.asarray(y)
-        table = Table.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), sample_weight)
-        return self._store(fitting.fit_rows(table, sample_domain, self.target, settings))
+        sample = Sample.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), sample_weight)
+        return self._store(
+            pipeline.fit(Domains.split(sample, sample_domain, self.target), settings)
+        )
 
-    def fit_moments(self, source: fitting.Sources, target: fitting.Sample | None) -> Self:
+    def fit_moments(self, source: GivenSources, target: Given | None) -> Self:
         """Fit from each domain's `Moments`; `Rows` serve anywhere in their place.
 
         Parameters
@@ -120,23 +126,23 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
             With `Rows`, the target set adapts to uneven noise as it does in `fit`. None asks for
             the source's fit alone (Remark 8).
         """
-        return self._store(fitting.fit_moments(source, target, self._settings()))
+        return self._store(pipeline.fit(Domains.given(source, target), self._settings()))
 
-    def fit_targets(
-        self, source: fitting.Sources, targets: Mapping[Name, fitting.Sample]
-    ) -> dict[Name, Self]:
+    def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
         """One fitted copy of this estimator for each target. The source is summarised once."""
-        sources = fitting.summarise_sources(source, self._settings())
+        settings, sources = self._settings(), pipeline.reduce_sources(source)
         params, models = self.get_params(deep=False), {}
         for name, target in targets.items():
             try:
-                models[name] = type(self)(**params).fit_moments(sources, target)
+                models[name] = self.from_result(
+                    pipeline.fit(Domains.given(sources, target), settings), **params
+                )
             except ValueError as error:
                 raise ValueError(f"Target {name!r}: {error}") from error
         return models
 
     @classmethod
-    def from_result(cls, result: Result, **params: Any) -> Self:
+    def from_result(cls, result: Fit, **params: Any) -> Self:
         """An estimator with these arguments that holds an existing fit."""
         return cls(**params)._store(result)
 
@@ -165,23 +171,25 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         return self.result_.certificate
 
     @property
-    def intersects_(self) -> bool:
+    def intersects_(self) -> bool | None:
+        if self.result_.target_set is None:
+            return None
         return any(source.meets for source in self.certificate_.sources)
 
     @property
     def target_set_(self) -> Ellipsoid | None:
-        sets = self.result_.sets
-        return sets.target.ellipsoid(sets.frame) if sets else None
+        fit = self.result_
+        return fit.target_set and fit.frame.in_user_units(fit.target_set)
 
     @property
     def inner_target_set_(self) -> Ellipsoid | None:
-        sets = self.result_.sets if self.certificate_.method == "strong" else None
-        return sets.target.ellipsoid(sets.frame, 1 / WIDENING) if sets else None
+        outer = self.target_set_ if self.certificate_.method == "strong" else None
+        return outer and outer.with_bound(outer.bound / WIDENING)
 
     @property
     def source_set_(self) -> Ellipsoid | None:
-        sets = self.result_.sets
-        return sets.source.ellipsoid(sets.frame) if sets and sets.source else None
+        fit = self.result_
+        return fit.source_set and fit.frame.in_user_units(fit.source_set)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -199,7 +207,7 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
             self.constraints,
         )
 
-    def _store(self, result: Result) -> Self:
+    def _store(self, result: Fit) -> Self:
         self.result_ = result
         self.coef_, self.intercept_ = result.coef, result.intercept
         self.n_features_in_ = len(result.coef)

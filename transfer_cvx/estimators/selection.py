@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx.data.domains import target_mask
+from transfer_cvx._options import check_choice, check_tau
+from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
 from transfer_cvx.finite.calibration import CALIBRATIONS
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_finite
 from transfer_cvx.finite.sets import METHODS, choose, excess_bound
-from transfer_cvx.linear.settings import check_choice, check_tau
 
 HELD_OUT = "the rows are independent and no candidate was trained on them"
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator, KFold
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from transfer_cvx.data.domains import target_mask
+from transfer_cvx.data.labels import target_mask
 
 
 class TargetKFold(BaseCrossValidator):

@@ -11,13 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.domains import split_domains
-from transfer_cvx.data.sample import Table
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.moments import pool, summarise
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
 from transfer_cvx.linear.certificate import ASSUMPTIONS
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.linear.transfer import pool
 from transfer_cvx.subsets.union import Columns, UnionOutcome, choose_subset
 
 # Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
@@ -99,18 +99,22 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )
-        table = Table.of(X, column_or_1d(y, warn=True), sample_weight)
-        sources, target, rows = split_domains(table, sample_domain, self.target)
-        family = _family(self.subsets, rows.width, rows.names)
-        source = pool(list(sources.values())) if sources else None
-        outcome = choose_subset(source, target, rows, family, settings)
+        sample = Sample.of(X, column_or_1d(y, warn=True), sample_weight)
+        domains = Domains.split(sample, sample_domain, self.target)
+        target, *sources = summarise(domains.every)
+        family = _family(self.subsets, sample.n_features, sample.feature_names)
+        source = pool(sources) if sources else None
+        outcome = choose_subset(source, target, domains.target_rows, family, settings)
         validate_data(self, X, skip_check_array=True)
         self.index_ = outcome.choice.hypothesis.subset
-        self.support_ = np.isin(np.arange(rows.width), family[self.index_])
+        self.support_ = np.isin(np.arange(sample.n_features), family[self.index_])
         self.intercept_, self.coef_ = outcome.frame.coefficients(outcome.point)
         self.source_subsets_ = np.flatnonzero(outcome.source.subsets.members)
         self.target_subsets_ = np.flatnonzero(outcome.target.subsets.members)
-        labels = [rows.names[at] if rows.names else at for at in family[self.index_].tolist()]
+        labels = [
+            sample.feature_names[at] if sample.feature_names else at
+            for at in family[self.index_].tolist()
+        ]
         self.certificate_ = self._certify(outcome, f"subset {self.index_}, features {labels}")
         self.intersects_ = self.certificate_.meets
         return self
@@ -132,7 +136,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _certify(self, outcome: UnionOutcome, chosen: str) -> SelectionCertificate:
-        distance = math.sqrt(outcome.reach) / outcome.frame.shrink[-1]
+        distance = math.sqrt(outcome.reach) * outcome.frame.y_unit
         guarantee = "Guarantee: none from the target, whose rows are too few to estimate the noise."
         if distance < math.inf:
             guarantee = (

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import bdtrc, ndtri
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.calibration import WIDENING
+from transfer_cvx.geometry.algorithms import WIDENING
 
 CALIBRATIONS = ("auto", "adaptive", "root-n", "localized")
 # The inner localized set holds every candidate within 1/8 of its own worst excess risk.
@@ -138,12 +138,12 @@ def _localized(standings: Standings, tau: float) -> tuple[float, float]:
     regret, level = -float(lower.min()), 0.0
     while True:  # `level` rises through finitely many values
         inner = _reach(standings, lower, level)
-        worst = float(upper.max(where=within(standings.excess, inner), initial=0.0))
+        worst = float(upper.max(where=at_most(standings.excess, inner), initial=0.0))
         if worst + regret <= LOCALIZED_RATIO * level:
             return max(inner, _reach(standings, lower, worst)), inner
         level = (worst + regret) / LOCALIZED_RATIO
 
 
-def within(values: Array, limit: Tolerance) -> np.ndarray:
+def at_most(values: Array, limit: Tolerance) -> np.ndarray:
     """`values <= limit`, allowing for the rounding that units and the order of rows cause."""
     return values <= limit * (1 + 1e-10)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import BLOCK_CELLS
+from transfer_cvx.data.containers import BLOCK_CELLS
 
 
 class Scores(Protocol):

@@ -1,24 +1,22 @@
 """What a choice among candidates did and what it guarantees, as data and in plain words."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
 from transfer_cvx.finite.sets import FiniteOutcome, FiniteSet
-from transfer_cvx.linear.certificate import RULES, paragraphs
 
 
-@dataclass(frozen=True)
-class SelectionCertificate:
+@dataclass(frozen=True, kw_only=True)
+class SelectionCertificate(BaseCertificate):
     """Why a candidate was chosen. `str()` says it in words and `to_dict()` gives plain data.
 
     Attributes
     ----------
     chosen : str
         The candidate, in words.
-    method, calibration : str
-    tau : float
     candidates : int
-    source_rows, target_rows : int
+    source_rows : int
     source_kept, target_kept : int
         How many candidates each domain's rows could not rule out.
     meets : bool
@@ -28,37 +26,23 @@ class SelectionCertificate:
     risk_bound : float or None
         A bound, with confidence `1 - tau`, on how far the choice's risk on new target rows
         exceeds the best candidate's, in the units of the loss. None if there is no such bound.
-    guarantee : str
-        All that is guaranteed, with its assumptions.
     """
 
     chosen: str
-    method: str
-    calibration: str
-    tau: float
     candidates: int
     source_rows: int
-    target_rows: int
     source_kept: int
     target_kept: int
     meets: bool
     margin: float
-    risk_bound: float | None
-    guarantee: str
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __str__(self) -> str:
-        lines = [
+    def findings(self) -> list[str]:
+        return [
             f"Chosen, of {self.candidates:,}: {self.chosen}.",
             f"The {self.source_rows:,} source rows leave {self.source_kept:,} in the running, and "
             f"the {self.target_rows:,} target rows {self.target_kept:,}.",
             self._reason(),
-            f"Rule: {RULES[self.method]}.",
-            self.guarantee,
         ]
-        return paragraphs(lines)
 
     def _reason(self) -> str:
         if not (self.source_rows and self.target_rows):
@@ -94,10 +78,7 @@ def certify_finite(
 ) -> SelectionCertificate:
     """The certificate of a choice from a finite class, whose guarantee rests on `assumption`."""
     if not outcome.target.standings.rows:
-        guarantee = (
-            "Guarantee: only that the choice is good for the source. It is good for the target as "
-            "far as good source candidates are (Remark 8), which no data here can check."
-        )
+        guarantee = NO_TARGET_ROWS
     elif risk_bound is None:
         guarantee = (
             "Guarantee: none at a finite sample size, as the losses have no known bound. The sets "

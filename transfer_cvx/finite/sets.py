@@ -12,13 +12,14 @@ from transfer_cvx.finite.calibration import (
     LossKind,
     Standings,
     Tolerance,
+    at_most,
     deviation,
     strong_tolerances,
     weak_tolerance,
-    within,
 )
 from transfer_cvx.finite.candidates import Scores
-from transfer_cvx.geometry.algorithms import Choice, Overlap, strong, weak
+from transfer_cvx.geometry import algorithms
+from transfer_cvx.geometry.algorithms import Choice, Overlap
 
 METHODS = ("weak", "strong")
 # Among common members the source has already had its veto, and heeding it again costs more
@@ -43,7 +44,7 @@ class FiniteSet:
 
     @cached_property
     def members(self) -> NDArray[np.bool_]:
-        return within(self.standings.excess, self.tolerance)
+        return at_most(self.standings.excess, self.tolerance)
 
     def overlap(self, source: "FiniteSet") -> Overlap[int]:
         """The paper's "any h" is the common member with the least evidence against it."""
@@ -53,7 +54,7 @@ class FiniteSet:
         if not len(common):
             return Overlap(None, scale)
         doubt = self._doubt(common) + SOURCE_SAY * source._doubt(common)
-        return Overlap(self._least(common[within(doubt, doubt.min())], source), min(scale, 1.0))
+        return Overlap(self._least(common[at_most(doubt, doubt.min())], source), min(scale, 1.0))
 
     def best_for(self, source: "FiniteSet") -> int:
         return self._least(np.flatnonzero(self.members), source)
@@ -97,11 +98,12 @@ def choose(
     rank = np.zeros(len(source.risks)) if rank is None else rank
     theirs, ours = stand(source, target, rank, kind), stand(target, source, rank, kind)
     source_set = FiniteSet(theirs, weak_tolerance(theirs, calibration, tau), rank)
-    if method == "weak":
-        target_set = FiniteSet(ours, weak_tolerance(ours, calibration, tau), rank)
-        return FiniteOutcome(weak(target_set, source_set), source_set, target_set, None)
-    outer, inner = (FiniteSet(ours, t, rank) for t in strong_tolerances(ours, calibration, tau))
-    return FiniteOutcome(strong(outer, inner, source_set), source_set, outer, inner)
+    if method == "strong":
+        outer, inner = (FiniteSet(ours, t, rank) for t in strong_tolerances(ours, calibration, tau))
+    else:
+        outer = inner = FiniteSet(ours, weak_tolerance(ours, calibration, tau), rank)
+    choice = algorithms.choose(method, outer, inner, source_set)
+    return FiniteOutcome(choice, source_set, outer, inner if method == "strong" else None)
 
 
 def excess_bound(scores: Scores, index: int, tests: int, tau: float, slack: float = 0.0) -> float:
@@ -120,14 +122,14 @@ def least(among: NDArray[np.intp], *keys: NDArray[Any]) -> int:
     """The index that is least by the first key, ties going to the next, and then to the first."""
     for key in keys:
         values = key[among]
-        among = among[within(values, values.min())]
+        among = among[at_most(values, values.min())]
     return int(among[0])
 
 
 def stand(own: Scores, other: Scores, rank: NDArray[Any], kind: LossKind) -> Standings:
     """Ties for the least risk are common, so the other domain settles them, and not the order."""
     risks = own.risks
-    tied = np.flatnonzero(within(risks, risks.min()))
+    tied = np.flatnonzero(at_most(risks, risks.min()))
     best = least(tied, other.risks, rank)
     excess = risks - risks[best]
     excess[tied] = 0.0

@@ -6,6 +6,9 @@ from typing import Generic, Protocol, Self, TypeVar
 H_co = TypeVar("H_co", covariant=True)
 H = TypeVar("H")
 
+# Remark 14: the outer set of Algorithm 2 is the inner one with 26 times the bound.
+WIDENING = 26.0
+
 
 @dataclass(frozen=True)
 class Overlap(Generic[H_co]):
@@ -58,3 +61,10 @@ def strong(outer: ConfidenceSet[H], inner: ConfidenceSet[H], source: ConfidenceS
     """Algorithm 2: a member of `outer` and `source`, or else the source's choice in `inner`."""
     overlap = outer.overlap(source)
     return Choice(inner.best_for(source) if overlap.common is None else overlap.common, overlap)
+
+
+def choose(
+    method: str, target: ConfidenceSet[H], inner: ConfidenceSet[H], source: ConfidenceSet[H]
+) -> Choice[H]:
+    """Algorithm 2 for the method "strong", and else Algorithm 1, which has no use for `inner`."""
+    return strong(target, inner, source) if method == "strong" else weak(target, source)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.frame import Frame
 
 System = tuple[Any, Any, Any]  # (A, lower, upper), for lower <= A @ coef <= upper
 
@@ -68,7 +67,9 @@ def check_bounds(bounds: Any, d: int) -> tuple[Array, Array]:
             f"bounds={bounds!r} is not a pair (lower, upper). Give each side as None, a number, "
             f"or one number for each of the {d} features."
         ) from None
-    for at in np.flatnonzero(~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)):
+    empty = ~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)
+    if empty.any():
+        at = empty.argmax()
         raise ValueError(
             f"The bounds contradict each other for feature {at}: no number is at least "
             f"{lower[at]} and at most {upper[at]}. Give them as (lower, upper)."
@@ -77,15 +78,18 @@ def check_bounds(bounds: Any, d: int) -> tuple[Array, Array]:
 
 
 def hypothesis_class(
-    bounds: Any, constraints: Any, frame: Frame
+    bounds: Any, constraints: Any, unit: Array, first_slope: int
 ) -> Callable[[Any], list[Any]] | None:
-    """The constraints as a function of a cvxpy point in `frame`, or None if there are none."""
+    """The constraints as a function of a cvxpy point, or None if there are none.
+
+    The point's slopes start at `first_slope`, and times `unit` they are in the user's units.
+    """
     if bounds is None and constraints is None:
         return None
     import cvxpy as cp
     from scipy.optimize import LinearConstraint
 
-    unit, d = frame.slope_unit, len(frame.slope_unit)
+    d = len(unit)
     systems: list[System] = [(sparse.eye_array(d), *check_bounds(bounds, d))]
     functions = []
     for constraint in _listed(constraints):
@@ -101,8 +105,8 @@ def hypothesis_class(
                 "LinearConstraint, or a function such as lambda coef: coef[0] >= coef[1]."
             )
 
-    def within(point: Any) -> list[Any]:
-        slopes = point[int(frame.intercept) :]
+    def hypotheses(point: Any) -> list[Any]:
+        slopes = point[first_slope:]
         made = [c for system in systems for c in _linear(system, slopes, unit)]
         made += [c for f in functions for c in _listed(f(cp.multiply(unit, slopes)))]
         if not all(isinstance(c, cp.Constraint) and c.is_dcp() for c in made):
@@ -112,7 +116,7 @@ def hypothesis_class(
             )
         return made
 
-    return within if within(cp.Variable(d + frame.intercept)) else None
+    return hypotheses if hypotheses(cp.Variable(first_slope + d)) else None
 
 
 def _linear(system: System, slopes: Any, unit: Array) -> list[Any]:

@@ -1,17 +1,15 @@
 """How large a confidence set must be."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri, fdtri
 
-from transfer_cvx.data.sample import Table
-from transfer_cvx.linear.frame import Frame, LeastSquares
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.quadratic import Quadratic
 
-CALIBRATIONS = ("auto", "gaussian", "paper")
-# Remark 14: the outer set of Algorithm 2 is the inner one with 26 times the bound.
-WIDENING = 26.0
 # Moments cannot show uneven noise. On real data this factor on the F-set restores its level.
 ALLOWANCE = 1.5
 # A guess of the noise variance counts as this many rows.
@@ -47,55 +45,49 @@ class PaperConstants:
             )
 
 
-@dataclass(frozen=True)
-class Size:
-    """A set's `bound`, the `noise` variance that it rests on, and that estimate's `dof`.
-
-    With no spare rows the noise is unknown: `dof` is 0 and the rest are infinite. `core`, at most
-    `bound`, is the part that moments alone determine.
-    """
-
-    bound: float
-    core: float
-    noise: float
-    dof: float
+def with_dof(
+    fit: Quadratic, frame: Frame, calibration: str | PaperConstants, rows: Sample | None = None
+) -> Quadratic:
+    """`fit` with the degrees of freedom that `calibration` grants its estimate of the noise."""
+    dof = _rows(fit, calibration) - fit.rank
+    if dof < 0.5 or (fit.exact and not _truly_exact(fit, frame, rows)):
+        dof = 0.0
+    return fit if dof == fit.dof else replace(fit, dof=dof)
 
 
 def calibrate(
-    fit: LeastSquares,
+    fit: Quadratic,
     frame: Frame,
     calibration: str | PaperConstants,
     tau: float,
-    rows: Table | None = None,
-    source: LeastSquares | None = None,
-) -> Size:
-    """The size at which the set around `fit` holds the best linear fit but for a chance `tau`.
+    rows: Sample | None = None,
+    source: Quadratic | None = None,
+) -> tuple[float, float]:
+    """The bound at which the set around `fit` holds the best linear fit but for a chance `tau`.
 
-    Only "auto" reads the fit's own `rows`, and the `source` whose noise it may share.
+    The second number, the core, is the part of that bound that moments alone determine. Only
+    "auto" reads the fit's own `rows`, and the `source` whose noise it may share.
     """
-    n = fit.effective_count if calibration == "auto" else fit.count
-    dof = n - fit.rank
-    if dof < 0.5 or (fit.exact and not _truly_exact(fit, frame, rows)):
-        dof, noise = 0.0, math.inf
-    else:
-        noise = fit.residual * n / dof
+    n = max(_rows(fit, calibration), 1)
     if calibration == "paper" or isinstance(calibration, PaperConstants):
         constants = calibration if isinstance(calibration, PaperConstants) else PaperConstants()
         given = constants.noise_variance
-        variance = noise if given is None or not n else given * frame.shrink[-1] ** 2
+        variance = fit.noise if given is None or not fit.count else given / frame.y_unit**2
         complexity = len(fit.center) + constants.misspecification - math.log(tau)
-        bound = 6 * constants.c0 * variance * complexity / max(n, 1)
-        return Size(bound, bound, noise, dof)
-    bound = core = f_bound(fit.rank, dof, tau) * noise / max(n, 1)
-    if calibration == "auto" and dof:
-        if source is not None:  # a few spare rows can make the noise look far too small
-            moderated = moderated_noise(fit, noise_guess(fit, source))
-            core = max(core, f_bound(fit.rank, dof + NOISE_ROWS, tau) * moderated / n)
-        if rows is None:
-            bound = max(core, ALLOWANCE * bound)
-        else:
-            bound = max(core, _sandwich_bound(fit, frame, rows, noise, dof, tau))
-    return Size(bound, core, noise, dof)
+        bound = 6 * constants.c0 * variance * complexity / n
+        return bound, bound
+    f_set = core = f_bound(fit.rank, fit.dof, tau) * fit.noise / n
+    if calibration == "gaussian" or not fit.dof:
+        return f_set, core
+    if source is not None:  # a few spare rows can make the noise look far too small
+        moderated = moderated_noise(fit, noise_guess(fit, source))
+        core = max(core, f_bound(fit.rank, fit.dof + NOISE_ROWS, tau) * moderated / n)
+    uneven = ALLOWANCE * f_set if rows is None else _sandwich_bound(fit, frame, rows, tau)
+    return max(core, uneven), core
+
+
+def _rows(fit: Quadratic, calibration: str | PaperConstants) -> float:
+    return fit.effective_count if calibration == "auto" else fit.count
 
 
 def f_bound(dimensions: float, dof: float, tau: float) -> float:
@@ -104,7 +96,7 @@ def f_bound(dimensions: float, dof: float, tau: float) -> float:
     return dimensions / float(fdtri(dof, dimensions, tau)) if dof else math.inf
 
 
-def noise_guess(target: LeastSquares, source: LeastSquares | None) -> float:
+def noise_guess(target: Quadratic, source: Quadratic | None) -> float:
     """The source's noise variance as a guess of the target's, as far as its rows allow it."""
     guess = 0.25  # in the frame, the target's response has variance 1
     if source is not None and source.count >= source.rank + MIN_EXACT_DOF:
@@ -115,42 +107,37 @@ def noise_guess(target: LeastSquares, source: LeastSquares | None) -> float:
     return max(guess, 1e-12)
 
 
-def moderated_noise(fit: LeastSquares, guess: float) -> float:
+def moderated_noise(fit: Quadratic, guess: float) -> float:
     """The residual variance, with `guess` counted as a few more rows."""
     n = fit.effective_count
     return (n * fit.residual + NOISE_ROWS * guess) / (max(n - fit.rank, 0) + NOISE_ROWS)
 
 
-def _sandwich_bound(
-    fit: LeastSquares, frame: Frame, rows: Table, noise: float, dof: float, tau: float
-) -> float:
+def _sandwich_bound(fit: Quadratic, frame: Frame, rows: Sample, tau: float) -> float:
     """The F-set's bound with each row given its own noise variance.
 
     The squared error of the fit is a weighted sum of chi-squares, whose weights are the
     eigenvalues of the sandwich matrix. Satterthwaite's rule matches its first two moments.
     """
     meat = np.zeros((fit.rank, fit.rank))
-    if rows.weights is None:
-        unit = float(fit.count)
-    else:
-        unit = rows.weights[slice(None) if rows.index is None else rows.index].sum()
-    for X, y, weights in rows.blocks():
-        share = 1 / unit if weights is None else weights / unit
-        design = frame.design(X)
-        residual, white = frame.response(y) - design.dot(fit.center), design @ fit.inverse
+    unit = rows.total_weight()
+    for block in rows.blocks():
+        share = 1 / unit if block.weight is None else block.weight / unit
+        design = frame.design(block.X)
+        residual, white = frame.response(block.y) - design.dot(fit.center), design @ fit.inverse
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
-        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * noise
+        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * fit.noise
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
     total = meat.trace()
     if not total > 0:
         return 0.0
     dimensions = 1 / np.square(meat / total).sum()
-    return float(total / dimensions * f_bound(dimensions, dof, tau))
+    return float(total / dimensions * f_bound(dimensions, fit.dof, tau))
 
 
-def _truly_exact(fit: LeastSquares, frame: Frame, rows: Table | None) -> bool:
+def _truly_exact(fit: Quadratic, frame: Frame, rows: Sample | None) -> bool:
     """Whether a zero residual shows that there is no noise, and not that rows repeat."""
     if rows is None:  # repeats cannot be counted, but too few distinct rows leave the rank short
         full = fit.rank == frame.rank

@@ -1,27 +1,40 @@
 """What a fit did and what it guarantees, as data and in plain words."""
 
 import math
-import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from transfer_cvx._typing import Array
+from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
 from transfer_cvx.geometry.algorithms import Overlap
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.route import Route
+from transfer_cvx.linear.sets import LinearSet
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.linear.transfer import Outcome
 
 # A source counts as used when the answer leans on it at least this much.
 USED = 0.02
-RULES = {
-    "weak": "Algorithm 1 of Hanneke and Kpotufe",
-    "strong": "Algorithm 2 of Hanneke and Kpotufe",
-    "auto": "auto (this library's rule, on Hanneke and Kpotufe's confidence sets)",
-}
 ASSUMPTIONS = {
     "auto": "independent rows; the level is approximate",
     "gaussian": "independent rows, a linear model and Gaussian noise of constant variance",
     "paper": "Proposition 8's assumptions and large enough constants, which are not checked",
 }
+ROUTES = {
+    "blend": "Route: a blend of the narrow and the wide rule, as rows are few for the features.",
+    "wide": "Route: the wide rule, as rows are few for the features.",
+}
+NO_SETS = (
+    "Guarantee: none. With no more target rows than features, a confidence ellipsoid rules nothing "
+    "out, so none is formed and the paper's theorems give no bound. The sources were weighed by "
+    "how well they predict the target rows, under a prior that allows sparse or dense "
+    "coefficients. Intervals rest on that prior. Judge the model on held-out target rows."
+)
+LACKS_ROWS = (
+    " Rows are few for the features, but a domain came as moments, so the narrow rule was used. "
+    "The wide rule, which needs every domain's rows, can be many times more accurate here."
+)
 
 
 @dataclass(frozen=True)
@@ -75,15 +88,15 @@ class SourceReport:
         return f"{head} Its set meets the target's, and would at {self.margin:.0%} of their radii."
 
 
-@dataclass(frozen=True)
-class Certificate:
+@dataclass(frozen=True, kw_only=True)
+class Certificate(BaseCertificate):
     """Why a model is what it is. `str()` says it in words and `to_dict()` gives plain data.
 
     Attributes
     ----------
-    method, calibration : str
-    tau : float
-    target_rows : int
+    route : {"narrow", "blend", "wide"}
+        Which rule made the estimate: the one that works from moments, the one for more features
+        than the rows can settle, or both.
     sources : tuple of SourceReport
     lean : float
         How far the answer leans on the sources together: 0 is not at all, 1 is wholly.
@@ -92,38 +105,14 @@ class Certificate:
     risk_bound : float or None
         A bound, with confidence `1 - tau`, on the mean squared distance between the model's
         predictions and those of the target's best linear fit, in y's units squared.
-    guarantee : str
-        All that is guaranteed, with its assumptions.
     """
 
-    method: str
-    calibration: str
-    tau: float
-    target_rows: int
+    route: str
     sources: tuple[SourceReport, ...]
     lean: float
     scope: str
-    risk_bound: float | None
-    guarantee: str
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        rows: int,
-        sources: tuple[SourceReport, ...],
-        scope: str,
-        bound: float | None,
-        words: str,
-    ) -> "Certificate":
-        lean = min(sum((source.share for source in sources), 0.0), 1.0)
-        rule = settings.method, settings.calibration_name, float(settings.tau)
-        return cls(*rule, rows, sources, lean, scope, bound, words)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __str__(self) -> str:
+    def findings(self) -> list[str]:
         if not self.sources:
             verdict = f"There is no source: the fit uses its {self.target_rows:,} rows alone."
         elif not self.target_rows:
@@ -133,52 +122,60 @@ class Certificate:
                 f"The answer leans {self.lean:.0%} on the source{'s' * (len(self.sources) > 1)} "
                 f"and {1 - self.lean:.0%} on the {self.target_rows:,} target rows."
             )
-        lines = [verdict, *map(str, self.sources), f"Rule: {RULES[self.method]}.", self.guarantee]
-        return paragraphs(lines)
-
-
-def paragraphs(lines: Sequence[str]) -> str:
-    """A certificate's sentences, each wrapped with a hanging indent."""
-    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+        route = [ROUTES[self.route]] if self.route in ROUTES else []
+        return [verdict, *map(str, self.sources), *route]
 
 
 def certify(
-    outcome: Outcome, sources: Sequence[tuple[str, int]], settings: Settings
+    point: Array,
+    frame: Frame,
+    target: Quadratic | None,
+    target_set: LinearSet | None,
+    target_rows: int,
+    sources: Sequence[SourceReport],
+    route: Route,
+    settings: Settings,
 ) -> Certificate:
-    """The certificate of an outcome whose sources have these names and numbers of rows."""
-    if len(sources) > len(outcome.sources):  # the paper's algorithms take one source
-        sources = [(" + ".join(name for name, _ in sources), sum(rows for _, rows in sources))]
-    parts = zip(sources, outcome.shares, outcome.overlaps, strict=True)
-    reports = tuple(SourceReport.of(*source, share, overlap) for source, share, overlap in parts)
-    scope, bound = _risk_bound(outcome, settings.tau)
-    words = _in_words(scope, bound, outcome, settings)
-    if scope != "none" or not outcome.target.fit.count:
-        words += f" This assumes {ASSUMPTIONS[settings.calibration_name]}."
-    return Certificate.of(settings, outcome.target.fit.count, reports, scope, bound, words)
+    """The certificate of the answer `point`."""
+    scope, bound, words = "none", None, NO_SETS
+    if target is not None and target_set is not None:
+        scope, bound = _risk_bound(point, frame, target, target_set, settings.tau)
+        words = _in_words(scope, bound, sources, settings) if target_rows else NO_TARGET_ROWS
+        if scope != "none" or not target_rows:
+            words += f" This assumes {ASSUMPTIONS[settings.calibration_name]}."
+    return Certificate(
+        method=settings.method,
+        calibration=settings.calibration_name,
+        tau=float(settings.tau),
+        target_rows=target_rows,
+        risk_bound=bound,
+        guarantee=words + LACKS_ROWS if route.lacks_rows else words,
+        route=route.name,
+        sources=tuple(sources),
+        lean=min(sum((source.share for source in sources), 0.0), 1.0),
+        scope=scope,
+    )
 
 
-def _risk_bound(outcome: Outcome, tau: float) -> tuple[str, float | None]:
-    target = outcome.target
-    if target.size.bound == math.inf:
+def _risk_bound(
+    point: Array, frame: Frame, target: Quadratic, target_set: LinearSet, tau: float
+) -> tuple[str, float | None]:
+    if target_set.bound == math.inf:
         return "none", None
-    step = target.fit.root.dot(outcome.point - target.best)
-    radius = math.sqrt(target.size.bound) + math.sqrt(step.dot(step))
-    bound = float(radius / outcome.frame.shrink[-1]) ** 2
+    step = target.root.dot(point - target_set.best)
+    radius = math.sqrt(target_set.bound) + math.sqrt(step.dot(step))
+    bound = (radius * frame.y_unit) ** 2
     # Lemma 3 needs the sample covariance to be at least half the population's. For Gaussian
     # features, Davidson and Szarek's bound on the least singular value says when it is.
-    size = outcome.frame.rank
-    reach = math.sqrt(size) + math.sqrt(-2 * math.log(tau))
-    if target.fit.rank == size and reach <= (1 - 0.5**0.5) * target.fit.effective_count**0.5:
+    reach = math.sqrt(frame.rank) + math.sqrt(-2 * math.log(tau))
+    if target.rank == frame.rank and reach <= (1 - 0.5**0.5) * target.effective_count**0.5:
         return "population", 2 * bound
     return "design", bound
 
 
-def _in_words(scope: str, bound: float | None, outcome: Outcome, settings: Settings) -> str:
-    if not outcome.target.fit.count:
-        return (
-            "Guarantee: only that the answer is good for the source. It is good for the target "
-            "as far as good source fits are (Remark 8), which no data here can check."
-        )
+def _in_words(
+    scope: str, bound: float | None, sources: Sequence[SourceReport], settings: Settings
+) -> str:
     if bound is None:
         return (
             "Guarantee: none from the target, whose rows are too few to estimate the noise, so "
@@ -198,7 +195,7 @@ def _in_words(scope: str, bound: float | None, outcome: Outcome, settings: Setti
             f"Guarantee: with {1 - settings.tau:.4g} confidence, {words} on the observed target "
             "rows. They are too few or too alike to promise that for new rows (Lemma 3)."
         )
-    if len(outcome.sources) == 1 and outcome.overlaps[0].common is not None:
+    if len(sources) == 1 and sources[0].meets:
         words += " If the source is right, the error is also of the order of the source's own"
         words += ", plus noise variance over target rows." if settings.method == "auto" else "."
     return words

@@ -8,50 +8,71 @@ import numpy as np
 
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import as_dense, read_block, refuse_non_finite, spans, stored_width
-from transfer_cvx.linear import narrow as auto
+from transfer_cvx.data.containers import (
+    as_dense,
+    read_block,
+    refuse_non_finite,
+    spans,
+    stored_width,
+)
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear import narrow
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.posterior import Spread
-from transfer_cvx.linear.transfer import Domain
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
 
 
 @dataclass(frozen=True)
-class Sets:
-    """What the confidence sets are made from. `source` is None unless there is exactly one."""
+class Unweighed:
+    """The domains of a fit whose rule made no posterior, kept until intervals ask for one."""
 
-    frame: Frame
-    target: Domain
-    source: Domain | None
+    target: Quadratic
+    source: Quadratic | None
 
-    def estimate(self) -> auto.Estimate:
-        """The uncertainty of a fit that did not work out its own."""
-        target, size = self.target.fit, self.target.size
-        if not target.count:
-            raise ValueError(
-                "With no target rows nothing shows how wrong the source may be, so there are no "
-                "intervals. For the source's own, fit it as the target: fit_moments(None, source)."
+    def posterior(self, frame: Frame) -> Posterior:
+        """The classical one for a well-determined lone domain, and else the default rule's."""
+        target = self.target
+        if self.source is None and target.dof and target.rank == frame.rank:
+            return Posterior(
+                target.center, target.covariance, target.noise, target.dof, np.zeros(0)
             )
-        if self.source is None and size.dof and target.rank == self.frame.rank:
-            covariance = target.inverse @ target.inverse.T * size.noise / (size.dof + target.rank)
-            return auto.Estimate(target.center, covariance, size.noise, size.dof, np.zeros(0))
-        fits = [] if self.source is None else [self.source.fit]
-        return auto.estimate(self.frame, len(fits), lambda _: fits[0], target)
+        return narrow.estimate(target, [self.source] if self.source else [], frame)
 
 
 @dataclass(frozen=True)
-class Result:
-    """A fit in the user's units. `spread` is None where it is worked out from `sets` on demand.
+class Fit:
+    """`intercept` and `coef` in the user's units, with what stands behind them in `frame`.
 
-    `X`, below, has passed `check_features` and has the fitted columns in order.
+    `belief` is None with no target rows, and a set is None if it was not formed. `source_set`
+    needs a single, or pooled, source. `X`, below, has passed `check_features` and has the fitted
+    columns in order.
     """
 
     intercept: float
     coef: Array
     feature_names: tuple[str, ...] | None
     certificate: Certificate
-    sets: Sets | None
-    spread: Spread | None
+    frame: Frame
+    belief: Posterior | Unweighed | None
+    target_set: Ellipsoid | None = None
+    source_set: Ellipsoid | None = None
+    encoding: Encoding | None = None
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior about the answer, with a low-rank covariance."""
+        if self.belief is None:
+            raise ValueError(
+                "With no target rows nothing shows how wrong the source may be, so there are no "
+                "intervals. For the source's own, fit it as the target: fit_moments(None, source)."
+            )
+        belief = self.belief
+        with blas_threads_for(len(self.coef)):
+            if isinstance(belief, Unweighed):
+                belief = belief.posterior(self.frame)
+            return belief.about(self.frame.point(self.intercept, self.coef))
 
     def predict(self, X: Any) -> Array:
         with np.errstate(invalid="ignore"):
@@ -62,24 +83,18 @@ class Result:
         return prediction + self.intercept
 
     def predict_interval(self, X: Any, level: float) -> Array:
-        prediction, quantile = self.predict(X), self._spread.quantile(level)
-        blocks = (as_dense(read_block(X, span)) for span in spans(*X.shape))
-        scale = np.concatenate([np.zeros(0), *map(self._spread.prediction_scale, blocks)])
-        return prediction[:, None] + np.multiply.outer(scale, [-quantile, quantile])
+        """prediction -+ t sqrt(z' C z + noise),  for each row z of the design."""
+        prediction, posterior = self.predict(X), self.posterior
+        blocks = (self.frame.design(as_dense(read_block(X, span))) for span in spans(*X.shape))
+        variance = np.concatenate([np.zeros(0), *map(posterior.low_rank.along, blocks)])
+        scale = np.sqrt(variance + posterior.noise) * self.frame.y_unit
+        return _either_side(prediction, posterior.quantile(level) * scale)
 
     def coef_interval(self, level: float) -> Array:
-        quantile = self._spread.quantile(level)
-        return self.coef[:, None] + np.multiply.outer(
-            self._spread.slope_scale(), [-quantile, quantile]
-        )
+        variances = self.posterior.low_rank.variances()[self.frame.first_slope :]
+        scale = np.sqrt(variances) * self.frame.slope_unit
+        return _either_side(self.coef, self.posterior.quantile(level) * scale)
 
-    @cached_property
-    def _spread(self) -> Spread:
-        if self.spread is not None:
-            return self.spread
-        assert self.sets is not None
-        frame = self.sets.frame
-        with blas_threads_for(len(self.coef)):
-            return Spread.around(
-                frame.point(self.intercept, self.coef), self.sets.estimate(), frame
-            )
+
+def _either_side(center: Array, reach: Array) -> Array:
+    return np.column_stack([center - reach, center + reach])

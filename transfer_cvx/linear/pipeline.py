@@ -1,120 +1,176 @@
-"""From rows or moments to a `Result`. The commands call this too, so it avoids scikit-learn."""
+"""From domains to a certified fit, in one direction:
 
-from collections.abc import Hashable, Mapping, Sequence
+    Domains -> Quadratic of each -> Posterior -> confidence sets -> Fit
+
+The commands call this too, so it does not import scikit-learn.
+"""
+
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from transfer_cvx._threads import blas_threads_for
-from transfer_cvx.data.domains import split_domains, split_rows
-from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Rows, Table
-from transfer_cvx.data.scan import scan
+from transfer_cvx._threads import blas_threads_for, borrow_blas_threads
+from transfer_cvx._typing import Array
+from transfer_cvx.data.domains import Domains, GivenSources, named_sources
+from transfer_cvx.data.moments import pool, summarise
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.geometry import algorithms
+from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.constraints import check_bounds
-from transfer_cvx.linear.certificate import certify
-from transfer_cvx.linear.fit import Result, Sets
-from transfer_cvx.linear.posterior import Spread
-from transfer_cvx.linear.route import Wide, share_of
+from transfer_cvx.linear import narrow, wide
+from transfer_cvx.linear.calibration import with_dof
+from transfer_cvx.linear.certificate import SourceReport, certify
+from transfer_cvx.linear.fit import Fit, Unweighed
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.posterior import Posterior, mix
+from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.region import into_region
+from transfer_cvx.linear.route import Route, choose_route, may_be_wide
+from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.linear.transfer import Revision, transfer
-
-Sample = Moments | Rows
-Sources = Sample | Sequence[Sample] | Mapping[Any, Sample] | None
 
 
-def fit_rows(
-    table: Table, sample_domain: Any, target: Hashable | None, settings: Settings
-) -> Result:
-    """Fit the rows of every domain together."""
-    # Rows of zero weight aside, the whole table is as far from wide as its domains are.
-    rows = len(table) if table.weights is None else int(np.count_nonzero(table.weights))
-    if share_of([rows - 1], 1, table.width, settings):
-        return _fit_tables(*split_rows(table, sample_domain, target), settings)
-    return _fit(*split_domains(table, sample_domain, target), settings)
-
-
-def fit_moments(source: Sources, target: Sample | None, settings: Settings) -> Result:
-    """Fit each domain's moments, or rows, given apart."""
-    sources = {name: _check(sample, f"source {name}") for name, sample in _named(source).items()}
-    own = None if target is None else _check(target, "target")
-    if own is None and not sources:
-        raise ValueError("Both source and target are empty; give the Moments of at least one.")
-    tables = {name: sample for name, sample in sources.items() if isinstance(sample, Table)}
-    if isinstance(own, Table) and len(tables) == len(sources):
-        return _fit_tables(
-            {k: table.aligned_with(own) for k, table in tables.items()}, own, settings
+def fit(domains: Domains, settings: Settings) -> Fit:
+    """Fit the target, by the route that suits these domains and the method in `settings`."""
+    route = choose_route(domains, settings)
+    if not route.forms_sets:
+        return _without_sets(domains, settings, route)
+    moments = summarise(domains.every)
+    own = moments.pop(0) if domains.target else None
+    with blas_threads_for(domains.n_features):
+        frame = Frame.around(own or pool(moments), moments, bool(settings.fit_intercept))
+        target = with_dof(
+            Quadratic.of(own, frame), frame, settings.calibration, domains.target_rows
         )
-    moments = {name: _summarise(sample) for name, sample in sources.items()}
-    rows = own if isinstance(own, Table) else None
-    return _fit(moments, None if own is None else _summarise(own), rows, settings)
+        by_default_rule = settings.method == "auto" and own and (moments or route.wide_share)
+        if not by_default_rule and moments:  # the paper's algorithms take one source
+            moments = [pool(moments)]
+        sources = [with_dof(Quadratic.of(m, frame), frame, settings.calibration) for m in moments]
+        rule = _default_rule if by_default_rule else _paper_rule
+        return rule(domains, settings, route, frame, target, sources)
 
 
-def summarise_sources(source: Sources, settings: Settings) -> dict[Hashable, Sample]:
-    """The sources by name, as moments unless the wide estimator may need their rows."""
-    named = _named(source)
-    samples = {name: _check(sample, f"source {name}") for name, sample in named.items()}
-    tables = [sample for sample in samples.values() if isinstance(sample, Table)]
-    if tables and share_of([len(table) for table in tables], 1, tables[0].width, settings):
-        return named
-    return {name: _summarise(sample) for name, sample in samples.items()}
+def reduce_sources(source: GivenSources) -> dict[Hashable, Any]:
+    """The sources by name, for many fits: as moments, unless the wide rule may need their rows."""
+    sources = named_sources(source)
+    domains = list(sources.values())
+    if domains and may_be_wide(sum(domain.count for domain in domains), domains[0].n_features):
+        return sources
+    return {name: summarise([domain])[0] for name, domain in sources.items()}
 
 
-def _named(source: Any) -> dict[Hashable, Sample]:
-    """A list's sources are numbered from 1."""
-    if isinstance(source, Mapping):
-        return dict(source)
-    several = isinstance(source, list | tuple) and not isinstance(source, Rows)
-    return dict(enumerate(source if several else [] if source is None else [source], 1))
+def _default_rule(
+    domains: Domains,
+    settings: Settings,
+    route: Route,
+    frame: Frame,
+    target: Quadratic,
+    sources: Sequence[Quadratic],
+) -> Fit:
+    """A posterior mean, moved into the region that the confidence sets certify."""
+    posterior = narrow.estimate(target, sources, frame, domains.target_rows)
+    if route.wide_share:
+        wide_frame, wide_posterior = _wide_estimate(domains, settings)
+        parts = [posterior, wide_posterior.moved(wide_frame, frame)]
+        posterior = mix(parts, np.array([1 - route.wide_share, route.wide_share]))
 
+    hypotheses = LinearClass.of(settings, frame)
+    pooled = Quadratic.pooled(sources) if sources else None
+    target_set = hypotheses.confidence_set(target, domains.target_rows, pooled)
+    source_sets = [hypotheses.confidence_set(source) for source in sources]
+    overlaps = [target_set.touch(source_set) for source_set in source_sets]
+    lone = (source_sets[0], overlaps[0]) if len(sources) == 1 else None
+    point = into_region(posterior, target_set, target, lone, settings.tau)
 
-def _check(sample: Sample, name: str) -> Moments | Table:
-    if isinstance(sample, Moments):
-        return sample
-    if isinstance(sample, Rows):
-        return split_rows(Table.of(*sample), None, None)[1]
-    raise ValueError(
-        f"The {name} is a {type(sample).__name__}; give Moments.from_arrays(X, y) or Rows(X, y)."
+    findings = zip(domains.sources.items(), posterior.shares.tolist(), overlaps, strict=True)
+    reports = [
+        SourceReport.of(str(name), source.count, share, overlap)
+        for (name, source), share, overlap in findings
+    ]
+    return _certified(
+        point,
+        domains,
+        settings,
+        route,
+        frame,
+        target,
+        reports,
+        posterior,
+        target_set,
+        lone[0] if lone else None,
     )
 
 
-def _summarise(sample: Moments | Table) -> Moments:
-    return sample if isinstance(sample, Moments) else scan(sample)[None]
-
-
-def _fit_tables(sources: Mapping[Hashable, Table], target: Table, settings: Settings) -> Result:
-    wide = Wide.of(list(sources.values()), target, settings)
-    if wide and wide.alone:
-        return wide.result(sources, target, settings)
-    moments = {name: _summarise(rows) for name, rows in sources.items()}
-    return _fit(moments, _summarise(target), target, settings, wide.blend if wide else None)
-
-
-def _fit(
-    sources: Mapping[Hashable, Moments],
-    target: Moments | None,
-    rows: Table | None,
+def _paper_rule(
+    domains: Domains,
     settings: Settings,
-    revise: Revision | None = None,
-) -> Result:
-    domains = [*([target] if target else []), *sources.values()]
-    model = next((moments for moments in domains if moments.feature_names), domains[0])
-    aligned = [moments.aligned_with(model) for moments in sources.values()]
-    # The target is never reordered, as its rows are not: it is the model, or it has no names.
-    with blas_threads_for(model.n_features):
-        outcome = transfer(aligned, target and target.aligned_with(model), rows, settings, revise)
-        estimate = outcome.estimate
-        spread = Spread.around(outcome.point, estimate, outcome.frame) if estimate else None
-    counts = [(str(name), moments.count) for name, moments in sources.items()]
-    source = outcome.sources[0] if len(outcome.sources) == 1 else None
-    intercept, coef = outcome.frame.coefficients(outcome.point)
+    route: Route,
+    frame: Frame,
+    target: Quadratic,
+    sources: Sequence[Quadratic],
+) -> Fit:
+    """Algorithm 1 or 2 on at most one source. With a single domain, that is its own best fit."""
+    hypotheses = LinearClass.of(settings, frame)
+    source = sources[0] if sources else None
+    target_set = hypotheses.confidence_set(target, domains.target_rows, source)
+    point, source_set, reports = target_set.best, None, []
+    if source is not None:
+        source_set = hypotheses.confidence_set(source)
+        if settings.method == "strong" and settings.calibration_name == "paper":
+            target_set = target_set.resized(WIDENING)  # Proposition 8's set is the inner one
+        inner = target_set.resized(1 / WIDENING)
+        choice = algorithms.choose(settings.method, target_set, inner, source_set)
+        point, name = choice.hypothesis, " + ".join(map(str, domains.sources))
+        lean = _lean(point, target_set, source_set)
+        reports = [SourceReport.of(name, source.count, lean, choice.overlap)]
+    belief = Unweighed(target, source) if target.count else None
+    return _certified(
+        point, domains, settings, route, frame, target, reports, belief, target_set, source_set
+    )
+
+
+def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
+    """The wide rule's posterior mean, where an ellipsoid would rule nothing out."""
+    frame, posterior = _wide_estimate(domains, settings)
+    findings = zip(domains.sources.items(), posterior.shares.tolist(), strict=True)
+    reports = [
+        SourceReport.of(str(name), source.count, share) for (name, source), share in findings
+    ]
+    return _certified(posterior.mean, domains, settings, route, frame, None, reports, posterior)
+
+
+def _wide_estimate(domains: Domains, settings: Settings) -> tuple[Frame, Posterior]:
+    target, *sources = (rows.read_finite() for rows in domains.every if isinstance(rows, Sample))
+    with borrow_blas_threads(2):  # its matrices are small: see blas_threads_for
+        return wide.estimate(target, sources, bool(settings.fit_intercept))
+
+
+def _certified(
+    point: Array,
+    domains: Domains,
+    settings: Settings,
+    route: Route,
+    frame: Frame,
+    target: Quadratic | None,
+    reports: Sequence[SourceReport],
+    belief: Posterior | Unweighed | None,
+    target_set: LinearSet | None = None,
+    source_set: LinearSet | None = None,
+) -> Fit:
+    intercept, coef = frame.coefficients(point)
     if settings.bounds is not None:  # solvers stop within rounding of a bound, on either side
         inside = np.clip(coef, *check_bounds(settings.bounds, len(coef)))
-        intercept, coef = intercept - outcome.frame.origin[:-1].dot(inside - coef), inside
-    return Result(
-        float(intercept),
-        coef,
-        model.feature_names,
-        certify(outcome, counts, settings),
-        Sets(outcome.frame, outcome.target, source),
-        spread,
-    )
+        intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
+    rows = domains.target.count if domains.target else 0
+    certificate = certify(point, frame, target, target_set, rows, reports, route, settings)
+    ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))
+    return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)
+
+
+def _lean(point: Array, target: LinearSet, source: LinearSet) -> float:
+    """How far `point` has gone from the target's fit (0) to the source's (1), on target rows."""
+    whole = target.form.root.dot(source.best - target.best)
+    length = float(whole.dot(whole))
+    gone = float(whole.dot(target.form.root.dot(point - target.best)))
+    return min(max(gone / length, 0.0), 1.0) if length > 1e-20 else 1.0

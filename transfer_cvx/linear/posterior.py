@@ -1,49 +1,114 @@
-"""The uncertainty of a fit, in the user's units, and the intervals that follow from it."""
+"""What is believed of the target's coefficients, and the one way to mix several beliefs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.linalg import factor
+from transfer_cvx.geometry import linalg
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.narrow import Estimate
+
+# A part of less weight than this adds no columns to a mixture's low-rank covariance.
+SLIGHT = 1e-6
 
 
 @dataclass(frozen=True)
-class Spread:
-    """Squared scales of Student t laws with `dof` degrees of freedom.
+class LowRank:
+    """The covariance  factor @ factor.T + diag(diagonal),  of shapes (p, k) and (p,)."""
 
-    The errors of (the prediction at `center`, the slopes) have `factor @ factor.T`, plus
-    `variance` on the slopes' diagonal. A new response adds `noise`.
+    factor: Array
+    diagonal: Array
+
+    def variances(self) -> Array:
+        return np.square(self.factor).sum(axis=1) + self.diagonal
+
+    def along(self, directions: Array) -> Array:
+        """The variance z' C z for each row z."""
+        return (
+            np.square(directions @ self.factor).sum(axis=1) + np.square(directions) @ self.diagonal
+        )
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A Student t law for a point, and the noise that a new response adds.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (p,)
+    covariance : ndarray of shape (p, p), or LowRank
+        The law's squared scale.
+    noise, dof : float
+        The target's noise variance, and the degrees of freedom behind it.
+    shares : ndarray of shape (sources,)
+        How far `mean` leans on each source. They sum to at most 1.
     """
 
-    center: Array
-    factor: Array
-    variance: Array
+    mean: Array
+    covariance: Array | LowRank
     noise: float
     dof: float
+    shares: Array
 
-    @classmethod
-    def around(cls, point: Array, estimate: Estimate, frame: Frame) -> "Spread":
-        """The estimate's spread about `point`, which is wider the further that is from its mean."""
-        root = np.vstack([factor(estimate.covariance).root, estimate.mean - point]).T
-        level = root[:1] / frame.shrink[-1] if frame.intercept else 0 * root[:1]
-        root = np.vstack([level, root[frame.intercept :] * frame.slope_unit[:, None]])
-        noise = float(estimate.noise / frame.shrink[-1] ** 2)
-        return cls(frame.origin[:-1], root, np.zeros(len(root) - 1), noise, estimate.dof)
+    @property
+    def dense(self) -> Array:
+        """The covariance as a matrix."""
+        C = self.covariance
+        return C.factor @ C.factor.T + np.diag(C.diagonal) if isinstance(C, LowRank) else C
 
-    def slope_scale(self) -> Array:
-        return np.sqrt(np.square(self.factor[1:]).sum(axis=1) + self.variance)
+    @property
+    def low_rank(self) -> LowRank:
+        """The covariance as a factor and a diagonal."""
+        C = self.covariance
+        return C if isinstance(C, LowRank) else LowRank(linalg.factor(C).root.T, np.zeros(len(C)))
 
-    def prediction_scale(self, X: Array) -> Array:
-        offset = X - self.center
-        fitted = np.square(self.factor[0] + offset @ self.factor[1:]).sum(axis=1)
-        return np.sqrt(fitted + np.square(offset) @ self.variance + self.noise)
+    def about(self, point: Array) -> "Posterior":
+        """The law centred on `point`:  E (w - point)(w - point)' = C + (mean - point)(...)'."""
+        C = self.low_rank
+        widened = LowRank(np.column_stack([C.factor, self.mean - point]), C.diagonal)
+        return replace(self, mean=point, covariance=widened)
+
+    def moved(self, old: Frame, new: Frame) -> "Posterior":
+        """The same law, given in the frame `old`, in the frame `new`."""
+        C = self.low_rank
+        root = new.steps_from(old, np.hstack([C.factor, np.diag(np.sqrt(C.diagonal))]))
+        mean = new.point(*old.coefficients(self.mean))
+        noise = self.noise * (old.y_unit / new.y_unit) ** 2
+        return replace(self, mean=mean, covariance=root @ root.T, noise=noise)
 
     def quantile(self, level: float) -> float:
-        """How many scales either side of the centre hold this share of the law."""
+        """How many scales either side of the mean hold this share of the law."""
         if not 0 < level < 1:
             raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
         return float(stdtrit(self.dof, (1 + level) / 2))
+
+
+def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:
+    """The moments of a mixture, whose `weights` sum to 1:
+
+        mean = sum_k w_k m_k        covariance = sum_k w_k (C_k + (m_k - mean)(m_k - mean)')
+
+    The covariance is low rank if every part's is.
+    """
+    means = np.array([part.mean for part in parts])
+    mean = weights @ means
+    gaps = means - mean
+    covariance: Array | LowRank
+    if all(isinstance(part.covariance, LowRank) for part in parts):
+        columns = [
+            np.sqrt(weight) * np.column_stack([gap, part.low_rank.factor])
+            for weight, gap, part in zip(weights, gaps, parts, strict=True)
+            if weight > SLIGHT
+        ]
+        covariance = LowRank(
+            np.hstack(columns), weights @ [part.low_rank.diagonal for part in parts]
+        )
+    else:
+        covariance = gaps.T * weights @ gaps
+        for weight, part in zip(weights, parts, strict=True):
+            covariance += weight * part.dense
+    noise, dof = weights @ [(part.noise, part.dof) for part in parts]
+    shares = weights @ np.array([part.shares for part in parts])
+    return Posterior(mean, covariance, float(noise), float(dof), shares)

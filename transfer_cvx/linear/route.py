@@ -1,81 +1,67 @@
-"""Wide problems: when they take over from the ellipsoids, and how the two are blended."""
+"""Which rule makes the estimate: the narrow one, the wide one, or a blend of the two."""
 
-from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from transfer_cvx._threads import borrow_blas_threads
-from transfer_cvx.data.sample import Table
-from transfer_cvx.linear.certificate import Certificate, SourceReport
-from transfer_cvx.linear.fit import Result
-from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.narrow import Estimate
-from transfer_cvx.linear.posterior import Spread
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.linear.wide import WideFit, fit_wide, wide_share
 
+FEATURES = (30, 60)
+ROWS_PER_FEATURE = (4, 10)
+# One domain is plain least squares for as long as that is sound, so its rows count this much.
+LONE_ROWS = 4
 # Up to this many features the confidence sets cost little, so they are formed even if vacuous.
 CHEAP_FEATURES = 200
-GUARANTEE = (
-    "Guarantee: none. With no more target rows than features, a confidence ellipsoid rules nothing "
-    "out, so none is formed and the paper's theorems give no bound. The sources were weighed by "
-    "how well they predict the target rows, under a prior that allows sparse or dense "
-    "coefficients. Intervals rest on that prior. Judge the model on held-out target rows."
-)
-
-
-def share_of(sources: Sequence[int], target: int, n_features: int, settings: Settings) -> float:
-    """The wide estimator's weight, from 0 to 1, for domains with these numbers of rows."""
-    if settings.method != "auto" or settings.constrained:
-        return 0.0
-    # One domain is plain least squares for as long as that is sound.
-    return wide_share(sources, target if sources else 4 * target, n_features)
 
 
 @dataclass(frozen=True)
-class Wide:
-    """A wide fit and its weight. It stands `alone` where ellipsoids would add only cost."""
+class Route:
+    """The wide rule's `wide_share` of the estimate, and whether confidence sets are formed.
 
-    fit: WideFit
-    share: float
-    alone: bool
+    `lacks_rows` marks a problem that the wide rule would take, had no domain come as moments.
+    """
 
-    @classmethod
-    def of(cls, sources: Sequence[Table], target: Table, settings: Settings) -> "Wide | None":
-        d = target.width
-        share = share_of([len(source) for source in sources], len(target), d, settings)
-        if not share:
-            return None
-        own, *others = (table.read_finite() for table in (target, *sources))
-        alone = share == 1 and d >= max(len(target), CHEAP_FEATURES)
-        with borrow_blas_threads(2):  # its matrices are small: see blas_threads_for
-            return cls(fit_wide(others, own, bool(settings.fit_intercept)), share, alone)
+    wide_share: float = 0.0
+    forms_sets: bool = True
+    lacks_rows: bool = False
 
-    def result(
-        self, sources: Mapping[Hashable, Table], target: Table, settings: Settings
-    ) -> Result:
-        fit = self.fit
-        reports = tuple(
-            SourceReport.of(str(name), len(rows), float(share))
-            for (name, rows), share in zip(sources.items(), fit.source_shares, strict=True)
-        )
-        certificate = Certificate.of(settings, len(target), reports, "none", None, GUARANTEE)
-        spread = Spread(fit.center, fit.factor, fit.variance, float(fit.noise), float(fit.dof))
-        return Result(float(fit.intercept), fit.coef, target.names, certificate, None, spread)
+    @property
+    def name(self) -> str:
+        if self.wide_share == 0:
+            return "narrow"
+        return "wide" if self.wide_share == 1 else "blend"
 
-    def blend(self, narrow: Estimate, frame: Frame) -> Estimate:
-        """The mixture of the two estimates, in the frame's coordinates."""
-        fit, unit = self.fit, frame.shrink[-1]
-        root = np.hstack([fit.factor, np.diag(np.sqrt(np.append(0, fit.variance)))])
-        root[0] = (root[0] + (frame.origin[:-1] - fit.center) @ root[1:]) * unit
-        root[1:] /= frame.slope_unit[:, None]
-        root = root[1 - frame.intercept :]
-        gap, share = frame.point(fit.intercept, fit.coef) - narrow.mean, self.share
-        return Estimate(
-            narrow.mean + share * gap,
-            (1 - share) * (narrow.covariance + share * np.outer(gap, gap)) + share * root @ root.T,
-            (1 - share) * narrow.noise + share * float(fit.noise * unit**2),
-            (1 - share) * narrow.dof + share * float(fit.dof),
-            (1 - share) * narrow.shares + share * np.asarray(fit.source_shares),
-        )
+
+def choose_route(domains: Domains, settings: Settings) -> Route:
+    if settings.method != "auto" or settings.constrained or domains.target is None:
+        return Route()
+    d, rows = domains.n_features, sum(domain.count for domain in domains.every)
+    share = wide_share(rows if domains.sources else LONE_ROWS * rows, d)
+    if share == 0:
+        return Route()
+    if not all(isinstance(domain, Sample) for domain in domains.every):
+        return Route(lacks_rows=True)
+    vacuous = d >= max(domains.target.count, CHEAP_FEATURES)
+    return Route(share, forms_sets=not (share == 1 and vacuous))
+
+
+def wide_share(rows: int, n_features: int) -> float:
+    """The wide rule's weight: the product of a ramp up in features and one down in rows to each.
+
+    Examples
+    --------
+    >>> wide_share(1100, 500), wide_share(2060, 20)
+    (1.0, 0.0)
+    """
+    if n_features <= FEATURES[0]:
+        return 0.0
+    many_features = np.interp(n_features, FEATURES, (0, 1))
+    few_rows = np.interp(rows / n_features, ROWS_PER_FEATURE, (1, 0))
+    return float(many_features * few_rows)
+
+
+def may_be_wide(rows: int, n_features: int) -> bool:
+    """Whether a fit of at least this many rows may need them, and not only their moments."""
+    return wide_share(rows, n_features) > 0

@@ -4,10 +4,23 @@ import math
 from dataclasses import dataclass, field, replace
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
+from transfer_cvx.geometry.constraints import hypothesis_class
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.solvers import Answer, HypothesisClass, Pair, Problem, Solver, solve
-from transfer_cvx.linear.frame import LeastSquares
+from transfer_cvx.geometry.solvers import (
+    Answer,
+    HypothesisClass,
+    Pair,
+    Problem,
+    Solver,
+    get_solver,
+    solve,
+)
+from transfer_cvx.linear.calibration import calibrate
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.settings import Settings
 
 # Sets this close to touching share little more than one point, so there is nothing to choose.
 SLIVER = 0.999
@@ -17,26 +30,25 @@ THINNEST = 1e-5
 
 @dataclass(frozen=True)
 class LinearSet:
-    """The members of the class whose empirical excess risk, `form`, is at most `bound`."""
+    """The members of the class whose empirical excess risk, `form`, is at most `bound`.
+
+    `core`, at most `bound`, is the part of it that moments alone determine.
+    """
 
     form: Ellipsoid
     bound: float
+    core: float
     count: int
     best: Array
     solver: Solver
-    within: HypothesisClass | None = None
+    hypotheses: HypothesisClass | None = None
     # Shared with resized copies, so that one eigendecomposition serves every program.
     _pairs: dict[Ellipsoid, Pair] = field(default_factory=dict, repr=False)
 
-    @classmethod
-    def around(
-        cls, fit: LeastSquares, bound: float, solver: Solver, within: HypothesisClass | None = None
-    ) -> "LinearSet":
-        form = fit.ellipsoid(bound)
-        best = least_within(form, solver, within)
-        if within is not None:
-            bound = max(bound, THINNEST * form.squared_distance(best))
-        return cls(form, bound, fit.count, best, solver, within)
+    @property
+    def ellipsoid(self) -> Ellipsoid:
+        """The ellipsoid about `best`, which within the class encloses this set."""
+        return Ellipsoid(self.best, self.form.matrix, self.bound, root=self.form.root)
 
     def resized(self, factor: float) -> "LinearSet":
         return replace(self, bound=self.bound * factor)
@@ -64,13 +76,48 @@ class LinearSet:
         self, source: "LinearSet", bounds: tuple[float, float], weights: tuple[float, float] | None
     ) -> Answer:
         if source.form not in self._pairs:
-            members = None if self.within is None else (self.best, source.best)
-            self._pairs[source.form] = Pair(self.form, source.form, self.within, members)
+            members = None if self.hypotheses is None else (self.best, source.best)
+            self._pairs[source.form] = Pair(self.form, source.form, self.hypotheses, members)
         return solve(Problem(self._pairs[source.form], bounds, weights), self.solver)
 
 
-def least_within(form: Ellipsoid, solver: Solver, within: HypothesisClass | None) -> Array:
+@dataclass(frozen=True)
+class LinearClass:
+    """The linear predictors that the user allows, in a frame, and the solver for them."""
+
+    settings: Settings
+    frame: Frame
+    solver: Solver
+    hypotheses: HypothesisClass | None
+
+    @classmethod
+    def of(cls, settings: Settings, frame: Frame) -> "LinearClass":
+        hypotheses = None
+        if settings.constrained:
+            limits = settings.bounds, settings.constraints
+            hypotheses = hypothesis_class(*limits, frame.slope_unit, frame.first_slope)
+        return cls(settings, frame, get_solver(settings.solver, hypotheses is not None), hypotheses)
+
+    def confidence_set(
+        self, fit: Quadratic, rows: Sample | None = None, source: Quadratic | None = None
+    ) -> LinearSet:
+        """A domain's set. `rows` are its own, and `source` is a domain that may share its noise."""
+        level = self.settings.calibration, self.settings.tau
+        bound, core = calibrate(fit, self.frame, *level, rows, source)
+        form = fit.ellipsoid(bound)
+        best = least_member(form, self.solver, self.hypotheses)
+        if (
+            self.hypotheses is not None
+            and (floor := THINNEST * form.squared_distance(best)) > bound
+        ):
+            bound = core = floor
+        return LinearSet(form, bound, core, fit.count, best, self.solver, self.hypotheses)
+
+
+def least_member(form: Ellipsoid, solver: Solver, hypotheses: HypothesisClass | None) -> Array:
     """The member of the class nearest to the form's centre."""
-    if within is None:
+    if hypotheses is None:
         return form.center
-    return solve(Problem(Pair(form, form, within), (math.inf, math.inf), (1.0, 0.0)), solver).point
+    return solve(
+        Problem(Pair(form, form, hypotheses), (math.inf, math.inf), (1.0, 0.0)), solver
+    ).point

@@ -13,21 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Table, as_dense
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.finite.calibration import weak_tolerance
 from transfer_cvx.finite.sets import FiniteSet, least, stand
-from transfer_cvx.geometry.algorithms import Choice, Overlap, strong, weak
-from transfer_cvx.geometry.solvers import get_solver
-from transfer_cvx.linear.calibration import WIDENING, calibrate
-from transfer_cvx.linear.frame import Frame, LeastSquares
-from transfer_cvx.linear.sets import LinearSet
+from transfer_cvx.geometry.algorithms import WIDENING, Choice, Overlap, choose
+from transfer_cvx.linear.calibration import with_dof
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
 
 Columns = NDArray[np.intp]
 
 
-class Fit(NamedTuple):
+class Member(NamedTuple):
     """A subset's place in the family, and a point in the frame of its columns."""
 
     subset: int
@@ -42,30 +43,30 @@ class UnionSet:
     parts: list[LinearSet]
 
     @property
-    def best(self) -> Fit:
-        return Fit(self.subsets.best, self.parts[self.subsets.best].best)
+    def best(self) -> Member:
+        return Member(self.subsets.best, self.parts[self.subsets.best].best)
 
     def resized(self, factor: float) -> "UnionSet":
         subsets = replace(self.subsets, tolerance=self.subsets.tolerance * math.sqrt(factor))
         return UnionSet(subsets, [part.resized(factor) for part in self.parts])
 
-    def overlap(self, source: "UnionSet") -> Overlap[Fit]:
+    def overlap(self, source: "UnionSet") -> Overlap[Member]:
         """Each subset offers its own common member, and the target's rows pick among those."""
         overlaps = [a.overlap(b) for a, b in zip(self.parts, source.parts, strict=True)]
         strain = np.maximum(self.subsets.strain(), source.subsets.strain())
         scale = float(np.maximum(strain**2, [overlap.scale for overlap in overlaps]).min())
         kept = np.flatnonzero(self.subsets.members & source.subsets.members).tolist()
-        fits = [Fit(at, point) for at in kept if (point := overlaps[at].common) is not None]
+        fits = [Member(at, point) for at in kept if (point := overlaps[at].common) is not None]
         if not fits:
             return Overlap(None, scale, all(overlaps[at].certain for at in kept))
         return Overlap(_least_excess(fits, self, source), scale)
 
-    def best_for(self, source: "UnionSet") -> Fit:
+    def best_for(self, source: "UnionSet") -> Member:
         kept = np.flatnonzero(self.subsets.members).tolist()
-        fits = [Fit(at, self.parts[at].best_for(source.parts[at])) for at in kept]
+        fits = [Member(at, self.parts[at].best_for(source.parts[at])) for at in kept]
         return _least_excess(fits, source, self)
 
-    def excess(self, fit: Fit) -> float:
+    def excess(self, fit: Member) -> float:
         """The empirical excess risk of `fit` over the whole family."""
         own = self.parts[fit.subset].form.squared_distance(fit.point)
         return float(self.subsets.standings.excess[fit.subset]) + own
@@ -75,7 +76,7 @@ class UnionSet:
 class SubsetScores:
     """Each subset's least-squares `points` on one domain, scored from moments alone."""
 
-    whole: LeastSquares
+    whole: Quadratic
     points: Array
     risks: Array
 
@@ -106,7 +107,7 @@ class UnionOutcome:
     the target's set.
     """
 
-    choice: Choice[Fit]
+    choice: Choice[Member]
     point: Array
     frame: Frame
     source: UnionSet
@@ -117,7 +118,7 @@ class UnionOutcome:
 def choose_subset(
     source: Moments | None,
     target: Moments,
-    rows: Table,
+    rows: Sample | None,
     family: Sequence[Columns],
     settings: Settings,
 ) -> UnionOutcome:
@@ -131,10 +132,8 @@ def choose_subset(
     target_set = _union(ours, theirs, our_parts, settings.tau)
     if source is None:
         choice = Choice(target_set.best, Overlap(target_set.best, 0.0))
-    elif settings.method == "weak":
-        choice = weak(target_set, source_set)
     else:
-        choice = strong(target_set, target_set.resized(1 / WIDENING), source_set)
+        choice = choose(settings.method, target_set, target_set.resized(1 / WIDENING), source_set)
     point = _embed(choice.hypothesis.point, family[choice.hypothesis.subset], frame)
     radii = np.sqrt(ours.apart(point)) + np.sqrt([part.bound for part in our_parts])
     reach = float(radii[target_set.subsets.members].max()) ** 2
@@ -143,27 +142,26 @@ def choose_subset(
 
 def _assess(
     moments: Moments | None,
-    rows: Table | None,
+    rows: Sample | None,
     frame: Frame,
     family: Sequence[Columns],
     settings: Settings,
 ) -> tuple[SubsetScores, list[LinearSet]]:
     """Fit every subset on one domain, and put its ellipsoid around the fit."""
-    solver = get_solver(settings.solver)
     if rows is not None:  # read once, so that each subset only has to pick its columns
-        X, y, weights = rows.read(slice(None))
-        X = as_dense(X)
+        rows = rows.read()
+        X = as_dense(rows.X)
     parts, points, risks = [], [], []
     for columns in family:
         keep = np.append(columns, -1)
         local = Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
-        fit = local.fit(moments and moments.of_columns(columns))
-        own_rows = None if rows is None else Table.of(X[:, columns], y, weights)
-        size = calibrate(fit, local, settings.calibration, settings.tau, own_rows)
-        parts.append(LinearSet.around(fit, size.bound, solver))
+        own_rows = None if rows is None else replace(rows, X=X[:, columns])
+        fit = Quadratic.of(moments and moments.of_columns(columns), local)
+        fit = with_dof(fit, local, settings.calibration, own_rows)
+        parts.append(LinearClass.of(settings, local).confidence_set(fit, own_rows))
         points.append(_embed(fit.center, columns, frame))
         risks.append(0.0 if fit.exact else fit.residual)
-    return SubsetScores(frame.fit(moments), np.array(points), np.array(risks)), parts
+    return SubsetScores(Quadratic.of(moments, frame), np.array(points), np.array(risks)), parts
 
 
 def _union(own: SubsetScores, other: SubsetScores, parts: list[LinearSet], tau: float) -> UnionSet:
@@ -174,12 +172,12 @@ def _union(own: SubsetScores, other: SubsetScores, parts: list[LinearSet], tau: 
     return UnionSet(FiniteSet(standings, tolerance, rank), parts)
 
 
-def _least_excess(fits: list[Fit], *domains: UnionSet) -> Fit:
+def _least_excess(fits: list[Member], *domains: UnionSet) -> Member:
     keys = (np.array([domain.excess(fit) for fit in fits]) for domain in domains)
     return fits[least(np.arange(len(fits)), *keys)]
 
 
 def _embed(point: Array, columns: Columns, frame: Frame) -> Array:
     slopes = np.zeros(len(frame.origin) - 1)
-    slopes[columns] = point[frame.intercept :]
-    return np.append(point[: frame.intercept], slopes)
+    slopes[columns] = point[frame.first_slope :]
+    return np.append(point[: frame.first_slope], slopes)

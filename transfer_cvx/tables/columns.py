@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from transfer_cvx.data.cells import Columns
 from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.reading import Table
 from transfer_cvx.tables.text import fold, suggest
@@ -31,15 +32,6 @@ class Roles:
     @property
     def reserved(self) -> list[str]:
         return [name for name in (self.y, self.weight, self.domain) if name is not None]
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The feature columns, and for each other candidate the reason it was left out."""
-
-    numbers: tuple[str, ...]
-    categories: tuple[str, ...]
-    left_out: dict[str, str] = field(default_factory=dict)
 
 
 def choose_columns(

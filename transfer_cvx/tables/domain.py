@@ -12,17 +12,15 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.data.moments import MAX_FEATURES, Moments, merge
-from transfer_cvx.data.sample import Rows, as_dense
-from transfer_cvx.linear.wide import wide_share
-from transfer_cvx.tables.cells import GAP, Cells, Term
-from transfer_cvx.tables.columns import Columns
+from transfer_cvx.data.cells import GAP, Cells, Columns, Term
+from transfer_cvx.data.containers import MAX_FEATURES, as_dense
+from transfer_cvx.data.moments import CONSTANT, Moments, merge, varies
+from transfer_cvx.data.sample import Rows
+from transfer_cvx.linear.route import may_be_wide
 
 TARGET_CELLS = 20_000_000  # a larger target is reduced to moments, as a source is
 WIDE_CELLS = 100_000_000
 THREADED_FEATURES = 500
-# A spread below this share of the mean is rounding error.
-CONSTANT = 1e-13
 
 Data = TypeVar("Data", bound=Rows | Moments)
 
@@ -37,7 +35,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Domain:
+class EncodedDomain:
     """Rows or their moments, with one column for each of `terms`."""
 
     terms: tuple[Term, ...]
@@ -52,9 +50,8 @@ class Domain:
 
     def varies(self) -> NDArray[np.bool_]:
         if isinstance(self.data, Moments):
-            variance = self.data.scatter.diagonal()[:-1] / self.data.weight
-            return variance > (CONSTANT * self.mean) ** 2
-        return np.ptp(self.data.X, axis=0) > CONSTANT * abs(self.mean)
+            return self.data.variance[:-1] > 0
+        return varies(np.var(self.data.X - self.data.X[0], axis=0), self.mean)
 
     def empty_columns(self) -> list[str]:
         means = zip(self.terms, self.mean, strict=True)
@@ -64,11 +61,13 @@ class Domain:
         data = self.data if isinstance(self.data, Moments) else Moments.from_arrays(*self.data)
         return replace(data, feature_names=tuple(term.name for term in self.terms))
 
-    def over(self, terms: Sequence[Term]) -> "Domain":
+    def over(self, terms: Sequence[Term]) -> "EncodedDomain":
         """The same data under other terms. One that never occurred here is a column of zeros."""
         if tuple(terms) == self.terms:
             return self
-        return Domain(tuple(terms), _mapped(self.data, _selection(self.terms, terms)), self.counts)
+        return EncodedDomain(
+            tuple(terms), _mapped(self.data, _selection(self.terms, terms)), self.counts
+        )
 
 
 class Tally:
@@ -108,10 +107,10 @@ class Tally:
         if self._reduced or not self._worth_holding(self.rows + elsewhere):
             self._reduce()
 
-    def finish(self) -> Domain:
+    def finish(self) -> EncodedDomain:
         """The domain, with each gap in a numeric column filled by the domain's own mean."""
         counts = Counts(self.rows, self.incomplete, self.skipped)
-        domain = Domain(self._terms, self._reduced or self._rows(), counts)
+        domain = EncodedDomain(self._terms, self._reduced or self._rows(), counts)
         place = {term: at for at, term in enumerate(domain.terms)}
         gapped = [Term(term.column) for term in self._indicators if term.level == GAP]
         holed = [term for term in gapped if term in place]
@@ -127,7 +126,7 @@ class Tally:
     def _worth_holding(self, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
         # Twice the width allows for the categories that only other domains have.
-        if wide_share([], total, 2 * width) and total * width <= WIDE_CELLS:
+        if may_be_wide(total, 2 * width) and total * width <= WIDE_CELLS:
             return True
         return self._is_target and self.rows * width <= TARGET_CELLS
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.pipeline import fit_moments
+from transfer_cvx.data.cells import Term
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.tables.cells import Term
 from transfer_cvx.tables.saving import Model
 from transfer_cvx.tables.study import Study
 from transfer_cvx.tables.text import fold, suggest
@@ -33,7 +34,8 @@ def resolve_bounds(bounds: Sequence[Bound], study: Study) -> tuple[Array, Array]
     for name, low, high in bounds:
         at = _places(name, terms, study.left_out)
         lower[at], upper[at] = np.maximum(lower[at], low), np.minimum(upper[at], high)
-    for at_odds in np.flatnonzero(lower > upper):
+    if (lower > upper).any():
+        at_odds = (lower > upper).argmax()
         raise ValueError(
             f"the limits on {terms[at_odds].name!r} contradict each other: "
             f"at least {lower[at_odds]:g} and at most {upper[at_odds]:g}"
@@ -54,6 +56,6 @@ def _places(name: str | None, terms: Sequence[Term], left_out: Mapping[str, str]
 def fit_study(study: Study, parameters: dict[str, Any]) -> Model:
     """The fit of `TransferRegressor(**parameters)`, without the wait to import scikit-learn."""
     sources = {name: source.data for name, source in study.sources.items()}
-    result = fit_moments(sources, study.target.data, Settings(**parameters))
+    result = pipeline.fit(Domains.given(sources, study.target.data), Settings(**parameters))
     names = tuple(term.name for term in study.encoding.terms)
     return Model(parameters, replace(result, feature_names=names), study.encoding)

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import spans
-from transfer_cvx.tables.cells import Term, batches
-from transfer_cvx.tables.encoding import Encoding
+from transfer_cvx.data.cells import Term
+from transfer_cvx.data.containers import spans
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.tables.batches import batches
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table
 from transfer_cvx.tables.saving import Model

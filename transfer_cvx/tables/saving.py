@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from transfer_cvx.data.cells import Term
+from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.linear.calibration import PaperConstants
-from transfer_cvx.linear.fit import Result
-from transfer_cvx.tables.cells import Term
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.tables.documents import number, read_document, write_document
 from transfer_cvx.tables.domain import Counts
-from transfer_cvx.tables.encoding import Encoding
 from transfer_cvx.tables.output import FilePath
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Model:
     """A model file: the estimator's arguments, its fit and, from a command, the encoding."""
 
     parameters: dict[str, Any]
-    result: Result
+    result: Fit
     encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ def save_model(model: "TransferRegressor", path: FilePath) -> None:
     >>> bool(again.predict([[4]]) == model.predict([[4]]))
     True
     """
-    if not isinstance(getattr(model, "result_", None), Result):
+    if not isinstance(getattr(model, "result_", None), Fit):
         raise ValueError(f"save_model takes a fitted TransferRegressor; got {model!r}.")
     Model(model.get_params(deep=False), model.result_).save(path)
 

@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.scan import MAX_DOMAINS
-from transfer_cvx.tables.cells import GAP, Batch, Cells, Term, batches
-from transfer_cvx.tables.columns import Columns, Roles, choose_columns
-from transfer_cvx.tables.domain import WIDE_CELLS, Counts, Domain, Tally, check_limit
-from transfer_cvx.tables.encoding import Encoding, align, columns_of
+from transfer_cvx.data.cells import GAP, Cells, Columns, Term
+from transfer_cvx.data.encoding import Encoding, columns_of
+from transfer_cvx.data.labels import MAX_DOMAINS
+from transfer_cvx.tables.alignment import align
+from transfer_cvx.tables.batches import Batch, batches
+from transfer_cvx.tables.columns import Roles, choose_columns
+from transfer_cvx.tables.domain import WIDE_CELLS, Counts, EncodedDomain, Tally, check_limit
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import Summary
 from transfer_cvx.tables.text import fold, label, suggest
@@ -26,8 +28,8 @@ class Study:
     """Sources and a target under one encoding, and what was set aside on the way."""
 
     encoding: Encoding
-    sources: dict[str, Domain]
-    target: Domain
+    sources: dict[str, EncodedDomain]
+    target: EncodedDomain
     target_name: str
     left_out: dict[str, str]
     without_domain: int = 0
@@ -51,7 +53,7 @@ class Reader:
         tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
-        domains: dict[str, Domain] = {}
+        domains: dict[str, EncodedDomain] = {}
         for name, table in tables.items():
             tally, read = (
                 Tally(columns, name == target),
@@ -151,14 +153,14 @@ class Reader:
             if batch:
                 _refuse_totals(batch)
 
-    def _finish(self, tally: Tally, name: str) -> Domain:
+    def _finish(self, tally: Tally, name: str) -> EncodedDomain:
         if not tally.rows:
             weighted = " and a positive weight" if self.roles.weight else ""
             raise ValueError(f"{name} has no rows with a value of {self.roles.y!r}{weighted}")
         return tally.finish()
 
     def _study(
-        self, domains: dict[str, Domain], target: str, columns: Columns, first: Table
+        self, domains: dict[str, EncodedDomain], target: str, columns: Columns, first: Table
     ) -> Study:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
@@ -185,7 +187,7 @@ def _are_summaries(paths: Sequence[Path]) -> bool:
         return paths[0].suffix.lower() == ".json" or file.read(10) == b'{"format":'
 
 
-def _adopt(summary: Summary, columns: Columns, name: str) -> Domain:
+def _adopt(summary: Summary, columns: Columns, name: str) -> EncodedDomain:
     """A summary's terms, under the study's spelling of the columns."""
     spelt = {fold(column): column for column in (*columns.numbers, *columns.categories)}
     terms = tuple(Term(spelt.get(fold(t.column), t.column), t.level) for t in summary.terms)
@@ -195,7 +197,7 @@ def _adopt(summary: Summary, columns: Columns, name: str) -> Domain:
             "summarize again with --categorical, or use --drop"
         )
     moments = replace(summary.moments, feature_names=None)
-    return Domain(terms, moments, summary.counts or Counts(summary.moments.count))
+    return EncodedDomain(terms, moments, summary.counts or Counts(summary.moments.count))
 
 
 def _refuse_totals(last: Batch) -> None:

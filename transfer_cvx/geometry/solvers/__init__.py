@@ -4,10 +4,7 @@ from transfer_cvx.geometry.solvers.check import Answer, SolverError, check
 from transfer_cvx.geometry.solvers.exact import ExactSolver
 from transfer_cvx.geometry.solvers.problem import HypothesisClass, Pair, Problem, Solution, Solver
 
-SOLVERS = ("auto", "exact", "ecos", "scs", "clarabel")
-
 __all__ = [
-    "SOLVERS",
     "Answer",
     "HypothesisClass",
     "Pair",

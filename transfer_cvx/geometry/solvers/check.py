@@ -42,7 +42,7 @@ def check(problem: Problem, solution: Solution) -> Answer:
         if not all(q <= b * (1 + FEASIBLE) for q, b in zip(excess, problem.bounds, strict=True)):
             raise SolverError(_failed(f"excesses {excess} pass the bounds {problem.bounds}"))
         scale = max(problem.weights) * min(*problem.bounds, 1.0)
-    if problem.pair.within is not None:
+    if problem.pair.hypotheses is not None:
         return Answer(solution.point, value, value - SIDE_GAP * abs(value))
     lower = _dual_bound(problem, solution.multiplier)
     if not value - lower <= OPTIMAL * max(value, scale):

@@ -44,7 +44,7 @@ class ConicSolver:
 
     def solve(self, problem: Problem) -> Solution:
         pair = problem.pair
-        if pair.within is None or pair.members is not None:
+        if pair.hypotheses is None or pair.members is not None:
             return self._solve_from(problem, *_start(problem))
         failures = []
         for reach in REACHES:
@@ -75,7 +75,7 @@ class ConicSolver:
                 for side, bound in enumerate(problem.bounds)
                 if bound < math.inf
             }
-        self._run(objective + tie_break, [*limits.values(), *(pair.within or _free)(point)])
+        self._run(objective + tie_break, [*limits.values(), *(pair.hypotheses or _free)(point)])
         for side, limit in limits.items():
             prices[side] += np.ravel(limit.dual_value)[0]
         first, second = (math.log(max(p, 1e-300) / u) for p, u in zip(prices, units, strict=True))
@@ -84,15 +84,15 @@ class ConicSolver:
 
     def _onto_class(self, pair: Pair, point: Array) -> Array:
         """Remove what violation of the side constraints is left, by the shortest step."""
-        within = pair.within or _free
+        hypotheses = pair.hypotheses or _free
         for _ in range(3):
-            violations = [(np.max(c.violation()), c) for c in within(cp.Constant(point))]
+            violations = [(np.max(c.violation()), c) for c in hypotheses(cp.Constant(point))]
             worst = max((v for v, c in violations if v > VIOLATION * _size(c)), default=0.0)
             if not worst:
                 return point
             step = cp.Variable(len(point))
             moved = point + math.sqrt(worst) * step
-            self._run(cp.norm(step), within(moved))
+            self._run(cp.norm(step), hypotheses(moved))
             point = moved.value
         raise SolverError(f"{self.name} broke a constraint; try another solver.")
 
@@ -148,7 +148,7 @@ def _start(problem: Problem) -> tuple[Array, Units]:
 def _scaled(pair: Pair, origin: Array, units: Units) -> tuple[Any, list[Any], Any]:
     """The point, each excess over its unit, and the tie-break, as cvxpy expressions."""
     pencil, forms = pair.pencil, (pair.first, pair.second)
-    if pair.within is None and len(pencil.first):
+    if pair.hypotheses is None and len(pencil.first):
         basis = pencil.basis / np.sqrt(pencil.first / units[0] + pencil.second / units[1])
     else:  # whitening would hand the forms' conditioning to the constraints, which bear it worse
         curvature = (pair.first.matrix / units[0] + pair.second.matrix / units[1]).diagonal()

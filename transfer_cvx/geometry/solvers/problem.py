@@ -23,7 +23,7 @@ class Pair:
 
     first: Ellipsoid
     second: Ellipsoid
-    within: HypothesisClass | None = None
+    hypotheses: HypothesisClass | None = None
     members: tuple[Array, Array] | None = None
 
     @cached_property

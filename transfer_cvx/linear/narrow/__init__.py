@@ -1,7 +1,5 @@
-"""The default rule, which is ours: a Bayesian model average, moved into a certified region."""
+"""The default rule's estimate where rows outnumber features. It is ours, not the paper's."""
 
-from transfer_cvx.linear.narrow.average import Estimate, estimate
-from transfer_cvx.linear.narrow.outliers import resist_outliers
-from transfer_cvx.linear.narrow.region import keep_near_source, move_into_target
+from transfer_cvx.linear.narrow.rule import estimate
 
-__all__ = ["Estimate", "estimate", "keep_near_source", "move_into_target", "resist_outliers"]
+__all__ = ["estimate"]

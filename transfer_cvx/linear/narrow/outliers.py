@@ -6,16 +6,17 @@ the sample grows, and the intercept mostly keeps its first value.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Table, as_dense
-from transfer_cvx.linear.frame import Frame, LeastSquares
-from transfer_cvx.linear.narrow.average import Estimate
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
 
 # Standard errors by which the residuals' kurtosis must pass a Gaussian's: after allowing for each
 # row's pull on the fit, which can hide an outlier, and before, as that allowance is rough.
@@ -26,36 +27,39 @@ MIN_ROWS, MAX_ROWS = 8, 1000
 KEPT_INTERCEPT = 0.7
 
 
-def resist_outliers(
-    first: Estimate,
-    frame: Frame,
-    target: LeastSquares,
-    rows: Table,
-    estimate: Callable[[LeastSquares], Estimate],
-) -> Estimate:
-    """`first`, or `estimate` of the reweighted rows. Intervals keep the noise of all rows."""
-    n = len(rows)
+def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) -> Quadratic | None:
+    """The target under Student t weights, or None if its residuals are not plainly heavy-tailed.
+
+    With e the residuals of `first` and h the leverages, a row's leave-one-out residual is
+    u = e / (1 - h),  and its weight is divided by  1 + strength ROWS_PER_DOF u^2 / sum u^2.
+    """
+    n = rows.count
     if not MIN_ROWS <= n < MAX_ROWS or (target.exact and target.rank < n):
-        return first
-    X, y, given = rows.read(slice(None))
-    given = np.ones(n) if given is None else given / given.mean()
-    design = frame.design(as_dense(X))
-    squares = (frame.response(y) - design.dot(first.mean)) ** 2 * given
+        return None
+    rows = rows.read()
+    given = np.ones(n) if rows.weight is None else rows.weight / rows.weight.mean()
+    design = frame.design(as_dense(rows.X))
+    squares = given * (frame.response(rows.y) - design.dot(first.mean)) ** 2
     if squares.sum() < 1e-9:
-        return first
-    leverage = np.einsum("ij,ij->i", design @ first.covariance, design) * given / first.noise
+        return None
+    leverage = given * np.einsum("ij,ij->i", design @ first.dense, design) / first.noise
     free = np.maximum(1 - leverage, 0.1)
     strength = min(_excess_kurtosis(squares / free) - EVIDENT, _excess_kurtosis(squares) - PLAIN, 1)
     if strength <= 0:
-        return first
+        return None
     strength *= 1 - n / MAX_ROWS
-    held_out = squares / free**2  # as if each row had been left out of the fit
+    held_out = squares / free**2
     weights = given / (1 + strength * ROWS_PER_DOF * held_out / held_out.sum())
-    refit = frame.fit(Moments.from_arrays(X, y, weights))
-    second = estimate(replace(refit, effective_count=target.effective_count))
-    mean = second.mean.copy()
-    mean[0] += frame.intercept * KEPT_INTERCEPT * (first.mean[0] - mean[0])
-    return replace(first, mean=mean, shares=second.shares)
+    refit = Quadratic.of(Moments.from_arrays(rows.X, rows.y, weights), frame)
+    return replace(refit, effective_count=target.effective_count)
+
+
+def with_robust_slopes(first: Posterior, robust: Posterior, frame: Frame) -> Posterior:
+    """The robust mean, with most of the first intercept. Intervals keep the noise of all rows."""
+    mean = robust.mean.copy()
+    if frame.intercept:
+        mean[0] += KEPT_INTERCEPT * (first.mean[0] - mean[0])
+    return replace(first, mean=mean, shares=robust.shares)
 
 
 def _excess_kurtosis(squares: Array) -> float:

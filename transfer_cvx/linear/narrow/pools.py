@@ -1,14 +1,14 @@
 """Which of several sources to pool."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.calibration import f_bound
-from transfer_cvx.linear.frame import LeastSquares
-from transfer_cvx.linear.narrow.accounts import SIZE_WEIGHTS, Slopes
-from transfer_cvx.linear.narrow.update import Posterior
+from transfer_cvx.linear.narrow.priors import SIZE_WEIGHTS, shrunk
+from transfer_cvx.linear.narrow.update import Update
+from transfer_cvx.linear.quadratic import Quadratic
 
 # A source is a good one if its evidence lags the best source's by at most this (nats).
 TOLERANCE = 5.0
@@ -21,32 +21,39 @@ FALSE_ALARM = 0.01
 Members = tuple[int, ...]
 
 
-def choose_pools(
-    sources: Sequence[Slopes], pooled: Callable[[Members], LeastSquares], alone: Posterior
-) -> dict[Members, float]:
+def choose_pools(sources: Sequence[Quadratic], alone: Update) -> dict[Members, float]:
     """The good sources, and all the sources, each with its prior log odds."""
     everyone = tuple(range(len(sources)))
     if len(sources) < 2:
         return {everyone: 0.0} if sources else {}
-    scores = _screen(np.array([source.shrunk(0 * source.values) for source in sources]), alone)
+    fits = np.array([shrunk(source, np.zeros_like(source.slopes)) for source in sources])
+    scores = screen(fits, alone)
     lags = scores.max() - scores
     good = lags <= TOLERANCE
     # A small source can lag by its own sampling error, which the other sources can show.
-    pool = pooled(tuple(np.flatnonzero(good).tolist()))
-    good |= [_alike(source.fit, pool) for source in sources]
-    return {everyone: -LAG_COST * (lags * ~good).mean(), tuple(np.flatnonzero(good).tolist()): 0.0}
+    pool = Quadratic.pooled([sources[k] for k in np.flatnonzero(good).tolist()])
+    good |= [alike(source, pool) for source in sources]
+    return {
+        everyone: -LAG_COST * np.where(good, 0, lags).mean(),
+        tuple(np.flatnonzero(good).tolist()): 0.0,
+    }
 
 
-def _screen(points: Array, alone: Posterior) -> Array:
-    """The evidence for the target being near each point, reusing ridge's eigendecomposition."""
-    misfits = alone.seen[:, 2:] - alone.design @ points.T
-    left = alone.precision @ misfits**2
-    left -= alone.variances[0] * (alone.precision * alone.seen[:, 0] @ misfits) ** 2
-    return np.logaddexp.reduce(alone.evidence.log_likelihood(left, alone.log_det) + SIZE_WEIGHTS)
+def screen(points: Array, alone: Update) -> Array:
+    """The log evidence for  w = point + a free intercept + an isotropic shift,  for each point.
+
+    That is ridge's prior moved to the point, so its rotation serves. With u the intercept's
+    column and r the residuals,  misfit = r'Pr - cov(t) (u'Pr)^2.
+    """
+    rows = alone.rows
+    residuals = rows.columns[:, 2:] - rows.design @ points.T
+    misfit = rows.precision @ residuals**2
+    misfit -= alone.t.covariance[0, 0] * (rows.precision * rows.columns[:, 0] @ residuals) ** 2
+    return np.logaddexp.reduce(alone.likelihood.log_marginal(misfit, rows.log_det) + SIZE_WEIGHTS)
 
 
-def _alike(source: LeastSquares, pool: LeastSquares) -> bool:
-    """Whether the two fits differ by no more than their sampling errors explain."""
+def alike(source: Quadratic, pool: Quadratic) -> bool:
+    """Whether an F-test finds the two fits no further apart than their sampling errors explain."""
     dof = pool.count - pool.rank
     if dof <= pool.rank:
         return False

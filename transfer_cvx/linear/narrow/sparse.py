@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from transfer_cvx.geometry.linalg import whitener
-from transfer_cvx.linear.narrow.accounts import FACTORS, INTERCEPTS, TYPICAL_SIZE, Slopes
-from transfer_cvx.linear.narrow.update import TEMPER, Account, Evidence
+from transfer_cvx.linear.narrow.priors import FACTORS, INTERCEPTS, TYPICAL_SIZE
+from transfer_cvx.linear.narrow.update import TEMPER, Likelihood, Prior
+from transfer_cvx.linear.quadratic import Quadratic
 
 # One coefficient's own shift: its variance, the odds that there is any, and the most there are.
 SLAB, ODDS, MOST = 0.3, 0.03, 8
@@ -17,34 +18,43 @@ MARGIN = 1.5
 UNSEEN = 2.0
 
 
-def with_sparse_shift(account: Account, source: Slopes, evidence: Evidence) -> Account | None:
-    """`account` with a few coefficients set free, if a greedy search finds any that call for it."""
-    d, design = len(source.values), evidence.design
-    columns = source.lift(np.eye(d))
-    usual = account.fixed + TYPICAL_SIZE * account.shape
-    usual += account.directions * (INTERCEPTS[2], FACTORS[1]) @ account.directions.T
-    white = whitener(design @ usual @ design.T)
-    seen = white @ design @ columns
-    misfit = white.dot(evidence.response - design.dot(account.mean))
-    pull, left, precision = misfit.dot(seen), misfit.dot(misfit), np.square(seen).sum(0) + 1 / SLAB
-    spread = np.square(design[source.intercept :, source.intercept :]).sum(0) / evidence.count
-    allowed = spread * UNSEEN > source.covariance.diagonal()
+def with_sparse_shift(prior: Prior, source: Quadratic, likelihood: Likelihood) -> Prior | None:
+    """`prior` with a few coefficients set free, if forward selection finds any that call for it.
+
+    In rows whitened under a typical shift, r is the residual and u_j feature j's column. Giving
+    its slope the further variance SLAB takes (u_j'r)^2 / q_j from the misfit r'r and adds
+    log(SLAB q_j) to the log determinant, with  q_j = u_j'u_j + 1 / SLAB.
+    """
+    d, design, first = len(source.slopes), likelihood.design, source.first_slope
+    unit_slopes = source.lift(np.eye(d))
+    typical = prior.fixed + TYPICAL_SIZE * prior.shape
+    typical += prior.directions * (INTERCEPTS[2], FACTORS[1]) @ prior.directions.T
+    white = whitener(design @ typical @ design.T)
+    U = white @ design @ unit_slopes
+    r = white.dot(likelihood.response - design.dot(prior.mean))
+    scores, misfit, q = r.dot(U), r.dot(r), np.square(U).sum(axis=0) + 1 / SLAB
+
+    target_variance = np.square(design[first:, first:]).sum(axis=0) / likelihood.count
+    allowed = target_variance * UNSEEN > source.feature_covariance.diagonal()
     chosen: list[int] = []
-    taken, cost = np.zeros((0, d)), -np.log(ODDS)
+    cholesky, cost = np.zeros((0, d)), -np.log(ODDS)
     while len(chosen) < min(d // 2, MOST):
-        gains = evidence.log_likelihood(left - pull**2 / precision, np.log(precision * SLAB))
-        best = int(np.where(allowed, gains, -np.inf).argmax())
+        evidence = likelihood.log_marginal(misfit - scores**2 / q, np.log(q * SLAB))
+        best = int(np.where(allowed, evidence, -np.inf).argmax())
         search = TEMPER * np.log(d / (len(chosen) + 1))
-        if not allowed[best] or gains[best] - evidence.log_likelihood(left, 0.0) < MARGIN * search:
+        gain = evidence[best] - likelihood.log_marginal(misfit, 0.0)
+        if not allowed[best] or gain < MARGIN * search:
             break
         # One step of a Cholesky factorisation conditions the other columns on this one.
-        root = np.sqrt(precision[best])
-        row, step = (seen[:, best].dot(seen) - taken[:, best].dot(taken)) / root, pull[best] / root
-        left, pull = left - step**2, pull - row * step
-        precision, taken = np.maximum(precision - row**2, 1 / SLAB), np.vstack([taken, row])
-        allowed[best], cost = False, cost + search
+        pivot = np.sqrt(q[best])
+        row = (U[:, best].dot(U) - cholesky[:, best].dot(cholesky)) / pivot
+        step = scores[best] / pivot
+        misfit, scores, q = misfit - step**2, scores - row * step, np.maximum(q - row**2, 1 / SLAB)
+        cholesky = np.vstack([cholesky, row])
+        allowed[best] = False
+        cost += search
         chosen.append(best)
     if not chosen:
         return None
-    fixed = account.fixed + SLAB * columns[:, chosen] @ columns[:, chosen].T
-    return replace(account, fixed=fixed, log_weights=account.log_weights - cost)
+    fixed = prior.fixed + SLAB * unit_slopes[:, chosen] @ unit_slopes[:, chosen].T
+    return replace(prior, fixed=fixed, log_weights=prior.log_weights - cost)

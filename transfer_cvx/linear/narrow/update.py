@@ -1,17 +1,22 @@
-"""Bayes' rule for one account of the target's coefficients, over a grid of shift sizes.
+"""Bayes' rule for one prior on the target's coefficients, over a grid of its variances.
 
-One eigendecomposition makes every size of dense shift diagonal. The intercept and the common
-factor on the slopes are a rank-two update of that, so no grid point needs a solve of its own.
+    response = design w + e,    e ~ N(0, sigma^2 I)
+    w = mean + shift + D t,     shift ~ N(0, sigma^2 (F + s S)),    t ~ N(0, sigma^2 V)
+
+One eigendecomposition makes the rows' covariance diagonal for every size s. The two directions
+in D are a rank-two update of that, so no point (s, V) of the grid needs a solve of its own.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.linalg import eigh, whitener
 from transfer_cvx.linear.calibration import NOISE_ROWS, moderated_noise
-from transfer_cvx.linear.frame import LeastSquares
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
 
 SIZES = np.append(0.0, np.logspace(-3, 8, 23))
 # Real noise is heavier-tailed than the Gaussian likelihood, which overstates its evidence.
@@ -20,17 +25,13 @@ TEMPER = 0.8
 # So they take these log odds against the sizes that the data cannot tell from none.
 DOUBT = np.log(np.minimum(SIZES + 0.003, 1.0))[:, None]
 
-_POWERS = SIZES ** np.arange(3)[:, None]
-_LEFT, _RIGHT = np.array([[0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2]])
-_SYMMETRIC = np.array([[0, 1], [1, 2]])
-
 
 @dataclass(frozen=True)
-class Evidence:
-    """The target's `count` rows, compressed to `response = design @ w + noise`.
+class Likelihood:
+    """The target's `count` rows, compressed to  response = design w + e.
 
-    `residual` is the sum of squares that no `w` explains, with the prior guess of the noise
-    added. `noise` is a first estimate of the noise variance.
+    `residual` is the sum of squares that no w explains, with the prior's guess of the noise
+    added. `noise` is a first estimate of sigma^2.
     """
 
     design: Array
@@ -40,7 +41,7 @@ class Evidence:
     noise: float
 
     @classmethod
-    def of(cls, target: LeastSquares, guess: float) -> "Evidence":
+    def of(cls, target: Quadratic, guess: float) -> "Likelihood":
         n = target.effective_count
         design, residual = np.sqrt(n) * target.root, n * target.residual + NOISE_ROWS * guess
         return cls(design, design.dot(target.center), residual, n, moderated_noise(target, guess))
@@ -50,22 +51,23 @@ class Evidence:
         return self.count + NOISE_ROWS
 
     def squares(self, misfit: Array) -> Array:
-        """The posterior's sum of squares for the noise, given a prior's quadratic misfit."""
+        """The sum of squares behind the posterior of sigma^2."""
         return np.maximum(misfit, 0) + self.residual
 
-    def log_likelihood(self, misfit: Array, log_det: Array | float) -> Array:
-        """The tempered marginal likelihood, with the noise variance integrated out."""
+    def log_marginal(self, misfit: Array, log_det: Array | float) -> Array:
+        """The tempered log density of a residual r ~ N(0, sigma^2 K), with sigma^2 integrated out:
+
+        -TEMPER / 2 (log det K + dof log(residual + r' K^-1 r)),    misfit = r' K^-1 r
+        """
         return (-TEMPER / 2) * (log_det + self.dof * np.log(self.squares(misfit)))
 
 
 @dataclass(frozen=True)
-class Account:
-    """A prior on the target's coefficients, with variances in units of the noise's:
+class Prior:
+    """w ~ N(mean, sigma^2 (fixed + s shape + directions V directions')),  on a grid.
 
-        w ~ Normal(mean, fixed + size * shape + directions @ diag(variances) @ directions.T)
-
-    `size` runs over `SIZES` (k,) and `variances` over the columns of `variances` (2, j), with the
-    prior `log_weights` (k, j).
+    s runs over `SIZES` (k,), and the diagonal of V over the columns of `variances` (2, j). The
+    grid's points have the prior `log_weights` (k, j).
     """
 
     mean: Array
@@ -76,76 +78,125 @@ class Account:
     log_weights: Array
 
 
-@dataclass(frozen=True)
-class Belief:
-    """A posterior's `mean`, its `error` (mean square about that), and the `noise` variance.
+class Rotated(NamedTuple):
+    """The rows in a basis where  I + design (F + s S) design'  is diag(1 / precision[k]).
 
-    `freedom` is the effective number of parameters that the target's rows settled.
+    `rotation` leads there. `columns` (n, 3) holds U = design D, then r = response - design mean.
+    """
+
+    rotation: Array
+    design: Array
+    columns: Array
+    precision: Array
+    log_det: Array
+
+
+class Integrated(NamedTuple):
+    """The posterior of t, and its marginal likelihood, at each of the grid's (k, j) points.
+
+    `mean` is (2, k, j) and `covariance` (2, 2, k, j), in units of sigma^2.
     """
 
     mean: Array
-    error: Array
-    noise: float
-    freedom: float
+    covariance: Array
+    misfit: Array
+    log_det: Array
 
 
-class Posterior:
-    """An account's `log_evidence`, and on request the `belief` that it leads to."""
+def rotate(prior: Prior, likelihood: Likelihood) -> Rotated:
+    """Whiten  I + design F design',  then turn to the eigenvectors of  design S design'."""
+    design = likelihood.design
+    white = whitener(design @ prior.fixed @ design.T)
+    white_design = white @ design
+    spectrum, eigenvectors = eigh(white_design @ prior.shape @ white_design.T)
+    rotation = eigenvectors.T @ white
+    rotated = rotation @ design
+    columns = np.empty((len(design), 3))
+    columns[:, :2] = rotated @ prior.directions
+    columns[:, 2] = rotation.dot(likelihood.response - design.dot(prior.mean))
+    precision = 1 / (1 + SIZES[:, None] * np.maximum(spectrum, 0))
+    log_det = -np.log(precision * white.diagonal() ** 2).sum(axis=1, keepdims=True)
+    return Rotated(rotation, rotated, columns, precision, log_det)
 
-    def __init__(self, account: Account, evidence: Evidence) -> None:
-        self.account, self.evidence = account, evidence
-        design = evidence.design
-        white = whitener(design @ account.fixed @ design.T)
-        white_design = white @ design
-        spectrum, rotation = eigh(white_design @ account.shape @ white_design.T)
-        self.rotate = rotation.T @ white
-        self.design = self.rotate @ design
-        # Columns: the two directions, then the misfit, as the rotated rows see them.
-        self.seen = np.empty((len(design), 3))
-        self.seen[:, :2] = self.design @ account.directions
-        self.seen[:, 2] = self.rotate.dot(evidence.response - design.dot(account.mean))
-        self.precision = 1 / (1 + SIZES[:, None] * np.maximum(spectrum, 0))
-        self.log_det = -np.log(self.precision * white.diagonal() ** 2).sum(axis=1, keepdims=True)
-        products = self.seen.take(_LEFT, axis=1) * self.seen.take(_RIGHT, axis=1)
-        g00, g01, g11, h0, h1, total = (self.precision @ products).T[:, :, None]
 
-        # Woodbury's identity for the two directions, at every grid point at once.
-        a, b = account.variances
-        first, second, cross = 1 + a * g00, 1 + b * g11, a * b * g01
-        det = np.maximum(first * second - cross * g01, first + second - 1)
-        self.variances = v00, v01, v11 = np.array([a * second, -cross, b * first]) / det
-        self.steps = np.array([v00 * h0 + v01 * h1, v01 * h0 + v11 * h1, np.ones_like(det)])
-        self.misfit = total - self.steps[0] * h0 - self.steps[1] * h1
-        self.likelihood = evidence.log_likelihood(self.misfit, self.log_det + np.log(det))
-        self.log_evidence, self.weights = normalise(self.likelihood + account.log_weights)
+def integrate_out(columns: Array, precision: Array, variances: Array) -> Integrated:
+    """Integrate t out of  r = U t + e,  with e ~ N(0, P^-1) and t ~ N(0, V).
 
-    def belief(self) -> Belief:
-        account, steps = self.account, self.steps.transpose(1, 0, 2)
-        fixed, shape = account.fixed @ self.design.T, account.shape @ self.design.T
-        # A grid point's shift is `moves @ steps`: the directions, less what the dense shift
-        # takes over from them, and the dense shift that the misfit calls for.
-        pulls = self.precision[:, :, None] * self.seen
-        moves = fixed @ pulls + SIZES[:, None, None] * (shape @ pulls)
-        moves[:, :, :2] = account.directions - moves[:, :, :2]
-        shift = (moves @ (steps @ self.weights[:, :, None])).sum(axis=0)[:, 0]
+    With G = U'PU and h = U'Pr, Woodbury's identity gives
 
-        wary = normalise(self.likelihood / TEMPER + account.log_weights + DOUBT)[1]
-        noises = wary * self.evidence.squares(self.misfit) / self.evidence.dof
-        moves[:, :, 2] -= shift
-        second = (steps * wary[:, None]) @ steps.transpose(0, 2, 1)
-        second[:, :2, :2] += (self.variances * noises).sum(axis=2).T[:, _SYMMETRIC]
-        error = _side_by_side(moves @ second) @ _side_by_side(moves).T
-        powers = _POWERS * noises.sum(axis=1)
-        (noise, size, _), (d0, d1, d2) = powers.sum(axis=1), powers @ self.precision
-        error += noise * account.fixed + size * account.shape
-        error -= (fixed * d0 + shape * d1) @ fixed.T + (fixed * d1 + shape * d2) @ shape.T
+        cov(t | r) = (I + V G)^-1 V          E[t | r] = cov h
+        misfit     = r'Pr - h' E[t | r]      log_det  = log det(I + V G)
 
-        # The trace of the hat matrix, through that of the inverse covariance of the rows.
-        back = self.rotate.T @ pulls[:, :, :2]
-        through = (back.transpose(0, 2, 1) @ back).reshape(-1, 4)[:, (0, 1, 3)] * (1, 2, 1)
-        unused = self.weights.sum(axis=1) @ self.precision @ np.square(self.rotate).sum(axis=1)
-        unused -= np.vdot(through.T, (self.variances * self.weights).sum(axis=2))
-        return Belief(account.mean + shift, error, float(noise), len(self.seen) - float(unused))
+    The 2-by-2 inverse is written out, as a batched solve takes several times as long.
+    """
+    products = (columns[:, :, None] * columns[:, None, :]).reshape(-1, 9)
+    (g00, g01, h0), (_, g11, h1), (_, _, total) = (precision @ products).T.reshape(3, 3, -1, 1)
+    v0, v1 = variances
+    first, second, cross = 1 + v0 * g00, 1 + v1 * g11, v0 * v1 * g01
+    # The floor is the determinant for collinear directions, below which only rounding can go.
+    det = np.maximum(first * second - cross * g01, first + second - 1)
+    covariance = np.array([[v0 * second, -cross], [-cross, v1 * first]]) / det
+    mean = covariance[:, 0] * h0 + covariance[:, 1] * h1
+    return Integrated(mean, covariance, total - mean[0] * h0 - mean[1] * h1, np.log(det))
+
+
+class Update:
+    """A prior's `log_evidence`, and on request the posterior that it leads to."""
+
+    def __init__(self, prior: Prior, likelihood: Likelihood) -> None:
+        self.prior, self.likelihood = prior, likelihood
+        self.rows = rotate(prior, likelihood)
+        self.t = integrate_out(self.rows.columns, self.rows.precision, prior.variances)
+        self.log_marginal = likelihood.log_marginal(
+            self.t.misfit, self.rows.log_det + self.t.log_det
+        )
+        self.log_evidence, self.weights = normalise(self.log_marginal + prior.log_weights)
+
+    def posterior(self, parts: Array) -> Posterior:
+        """Average over the grid. `parts` says how much of the prior is due to each source.
+
+        With A = F + s S and the gain J = A design' P, a point of the grid has
+
+            E[w] - mean = (D - J U) E[t] + J r = M (E[t], 1)
+            cov(w)      = sigma^2 (A - J design A + (D - J U) cov(t) (D - J U)')
+        """
+        prior, rows, t = self.prior, self.rows, self.t
+        fixed, shape = prior.fixed @ rows.design.T, prior.shape @ rows.design.T
+        weighted = rows.precision[:, :, None] * rows.columns
+        M = fixed @ weighted + SIZES[:, None, None] * (shape @ weighted)
+        M[:, :, :2] = prior.directions - M[:, :, :2]
+        t_and_one = np.concatenate([t.mean, np.ones_like(t.mean[:1])]).transpose(1, 0, 2)
+        shift = (M @ (t_and_one @ self.weights[:, :, None])).sum(axis=0)[:, 0]
+
+        # The mean square of w about that average, under the weights that intervals use.
+        weights = normalise(self.log_marginal / TEMPER + prior.log_weights + DOUBT)[1]
+        noises = weights * self.likelihood.squares(t.misfit) / self.likelihood.dof
+        M[:, :, 2] -= shift
+        t_moments = (t_and_one * weights[:, None]) @ t_and_one.transpose(0, 2, 1)
+        t_moments[:, :2, :2] += (t.covariance * noises).sum(axis=3).transpose(2, 0, 1)
+        covariance = _side_by_side(M @ t_moments) @ _side_by_side(M).T
+
+        # A - J design A is a polynomial in s, so three sums over the grid give its average.
+        powers = SIZES ** np.arange(3)[:, None] * noises.sum(axis=1)
+        (noise, size, _), (p0, p1, p2) = powers.sum(axis=1), powers @ rows.precision
+        covariance += noise * prior.fixed + size * prior.shape
+        covariance -= (fixed * p0 + shape * p1) @ fixed.T + (fixed * p1 + shape * p2) @ shape.T
+
+        lent = max(1 - self.freedom() / max(len(rows.design), 1), 0.0)
+        return Posterior(
+            prior.mean + shift, covariance, float(noise), self.likelihood.dof, lent * parts
+        )
+
+    def freedom(self) -> float:
+        """The parameters that the target's rows settled: the hat matrix's trace,  n - tr K^-1.
+
+        By Woodbury's identity,  K^-1 = R' (P - P U cov(t) U' P) R,  with R the rotation.
+        """
+        rows = self.rows
+        trace = self.weights.sum(axis=1) @ rows.precision @ np.square(rows.rotation).sum(axis=1)
+        RPU = rows.rotation.T @ (rows.precision[:, :, None] * rows.columns[:, :2])
+        covariance = (self.t.covariance * self.weights).sum(axis=3).transpose(2, 0, 1)
+        return len(rows.design) - float(trace - np.vdot(RPU.transpose(0, 2, 1) @ RPU, covariance))
 
 
 def normalise(scores: Array) -> tuple[float, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import as_dense
+from transfer_cvx.data.containers import as_dense
 
 Matrix = Any  # a NumPy array or a SciPy sparse array
 

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import softmax
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import Rows
+from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.candidates import Candidate
 from transfer_cvx.linear.wide.design import positive_eigenpairs
 from transfer_cvx.linear.wide.domains import arrange
@@ -121,3 +123,14 @@ def _average(candidates: Sequence[Candidate]) -> Candidate:
     main = factor @ positive_eigenpairs(factor.T @ factor)[1][:, -_DIRECTIONS:]
     rest = np.maximum(np.sum(factor**2, axis=1) - np.sum(main**2, axis=1), 0)
     return Candidate(coef, 0, main, mean("variance") + rest, float(mean("noise")), mean("shares"))
+
+
+def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> tuple[Frame, Posterior]:
+    """The posterior of the target's point, and the frame that it is in."""
+    own, *others = (Rows(rows.X, rows.y, rows.weight) for rows in (target, *sources))
+    fit = fit_wide(others, own, intercept)
+    frame = Frame(np.append(fit.center, 0), np.ones(len(fit.coef) + 1), intercept)
+    kept = slice(1 - frame.first_slope, None)
+    covariance = LowRank(fit.factor[kept], np.append(0, fit.variance)[kept])
+    mean = frame.point(fit.intercept, fit.coef)
+    return frame, Posterior(mean, covariance, fit.noise, fit.dof, fit.source_shares)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import Rows, as_dense
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.linear.wide.design import Design, Matrix, stack_rows
 
 _ROUNDING = 1e-13  # a column that varies by less than this share of its mean is constant

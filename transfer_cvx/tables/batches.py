@@ -1,111 +1,16 @@
-"""A batch of a table as arrays, and the terms into which its columns expand."""
+"""A batch of a table's rows, read as numbers and categories."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.tables.columns import Columns
+from transfer_cvx.data.cells import GAP, Cells, Columns, Labels
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.text import label, parse_numbers
-
-GAP = ""
-SPARSE_BEYOND = 8  # terms per column
-
-
-@dataclass(frozen=True)
-class Term:
-    """One feature: a column's number or, with a `level`, whether the column has that value.
-
-    The level `GAP` marks the rows where the value is missing, in either kind of column.
-    """
-
-    column: str
-    level: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.column if self.level is None else f"{self.column}={self.level or '(missing)'}"
-
-
-class Labels(NamedTuple):
-    """A column of categories: row i holds `levels[codes[i]]`."""
-
-    levels: list[str]
-    codes: NDArray[Any]
-
-    def present(self) -> list[str]:
-        return [self.levels[code] for code in np.flatnonzero(np.bincount(self.codes))]
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Feature columns of some rows. `numbers` is NaN where a value is missing."""
-
-    columns: Columns
-    numbers: Array
-    labels: list[Labels]
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, rows: Any) -> "Cells":
-        labels = [Labels(levels, codes[rows]) for levels, codes in self.labels]
-        return Cells(self.columns, self.numbers[rows], labels)
-
-    @cached_property
-    def _holed(self) -> NDArray[np.intp]:
-        """The numeric columns that have a gap."""
-        return np.flatnonzero(np.isnan(self.numbers).any(axis=0))
-
-    def indicators(self) -> Iterator[Term]:
-        """The gaps and categories that occur."""
-        for at in self._holed:
-            yield Term(self.columns.numbers[at], GAP)
-        for column, labels in zip(self.columns.categories, self.labels, strict=True):
-            yield from (Term(column, level) for level in labels.present())
-
-    def gaps(self) -> NDArray[np.bool_]:
-        """Which rows lack a value."""
-        found = np.logical_or.reduce(np.isnan(self.numbers[:, self._holed]), axis=1)
-        for levels, codes in self.labels:
-            if GAP in levels:
-                found |= codes == levels.index(GAP)
-        return found
-
-    def matrix(self, indicators: dict[Term, int], fill: Array) -> Any:
-        """The numbers with `fill` in their gaps, then a 0/1 column at each indicator's place.
-
-        The result is sparse if there are many categories.
-        """
-        numbers, (n, k) = self.numbers, self.numbers.shape
-        marks = []
-        if self._holed.size:
-            holes = np.isnan(numbers)
-            numbers = np.where(holes, fill, numbers)
-            for at in self._holed:
-                if (place := indicators.get(Term(self.columns.numbers[at], GAP))) is not None:
-                    marks.append(np.where(holes[:, at], place, -1))
-        for column, (levels, codes) in zip(self.columns.categories, self.labels, strict=True):
-            marks.append(np.array([indicators.get(Term(column, v), -1) for v in levels])[codes])
-        if not indicators:
-            return numbers
-        places = np.array(marks, np.intp).reshape(-1, n)
-        rows, places = np.nonzero(places >= 0)[1], places[places >= 0]
-        if len(indicators) > SPARSE_BEYOND * (k + len(self.labels) + 1):
-            ones = sparse.coo_array((np.ones(len(rows)), (rows, places)), (n, len(indicators)))
-            return sparse.hstack([sparse.coo_array(numbers), ones], format="csr")
-        X = np.empty((n, k + len(indicators)), order="F")
-        X[:, :k], X[:, k:] = numbers, 0.0
-        X[rows, k + places] = 1.0
-        return X
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+"""How a table's columns become a model's features."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.cells import GAP, Cells, Columns, Term
+from transfer_cvx.data.containers import as_dense
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a table's columns become a model's features.
+
+    Attributes
+    ----------
+    y : str
+        The column that the model predicts.
+    terms : tuple of Term
+        The features, in the model's order.
+    means : ndarray of shape (d,)
+        Their means in the target, which stand in for gaps and for unseen categories.
+    baselines : tuple of Term
+        Known categories that have no feature: the others are measured against them.
+    """
+
+    y: str
+    terms: tuple[Term, ...]
+    means: Array
+    baselines: tuple[Term, ...] = ()
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.terms)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        return places_by_column(self.terms)
+
+    def features(self, cells: Cells) -> tuple[Array, NDArray[np.bool_]]:
+        """The model's X for these rows, and which of them have a category unseen in the fit."""
+        numbers = [at for at, term in enumerate(self.terms) if term.level is None]
+        others = [at for at, term in enumerate(self.terms) if term.level is not None]
+        indicators = {self.terms[at]: place for place, at in enumerate(others)}
+        X = cells.matrix(indicators, self.means[numbers])
+        X = as_dense(X)[:, np.argsort(numbers + others)]
+        known, unseen = {*indicators, *self.baselines}, np.zeros(len(cells), bool)
+        for column, (levels, codes) in zip(self.columns.categories, cells.labels, strict=True):
+            unknown = np.array([Term(column, level) not in known for level in levels])
+            X[np.ix_(unknown[codes], self._places[column])] = self.means[self._places[column]]
+            unseen |= (unknown & (np.array(levels, object) != GAP))[codes]
+        return X, unseen
+
+
+def columns_of(terms: Sequence[Term]) -> Columns:
+    numbers = dict.fromkeys(term.column for term in terms if term.level is None)
+    categories = dict.fromkeys(term.column for term in terms if term.column not in numbers)
+    return Columns(tuple(numbers), tuple(categories))
+
+
+def places_by_column(terms: Sequence[Term]) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for at, term in enumerate(terms):
+        places[term.column].append(at)
+    return places

@@ -1,0 +1,157 @@
+"""What one domain says about the coefficients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.moments import Moments, pool
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.linalg import factor
+from transfer_cvx.linear.frame import Frame, second_moments
+
+# Residual variance below this share of y's is rounding: the fit is exact.
+EXACT = 1e-13
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """A domain's empirical risk in a frame:  risk(w) = residual + |root (w - center)|^2.
+
+    Attributes
+    ----------
+    center : ndarray of shape (p,)
+        The least-squares fit.
+    root, inverse : ndarray of shape (rank, p) and (p, rank)
+        A factor of the curvature, and its right inverse. With an intercept, `root` is
+        [[1, feature means], [0, a factor of the features' covariance]].
+    residual : float
+        The mean squared residual.
+    exact : bool
+        Whether that is only rounding.
+    count, effective_count : int and float
+        The rows, and what they are worth under unequal weights.
+    dof : float
+        The degrees of freedom behind `noise`; 0 if the rows cannot show it.
+    first_slope : int
+        1 with an intercept, and else 0.
+    """
+
+    center: Array
+    root: Array
+    inverse: Array
+    residual: float
+    exact: bool
+    count: int
+    effective_count: float
+    dof: float
+    first_slope: int
+
+    @classmethod
+    def of(cls, moments: Moments | None, frame: Frame) -> "Quadratic":
+        """Least squares; of several solutions, the least in the domain's own standard units."""
+        if moments is None:
+            size = frame.first_slope + len(frame.origin) - 1
+            nothing = np.zeros((0, size))
+            return cls(
+                np.zeros(size), nothing, nothing.T, 1.0, False, 0, 0.0, 0.0, frame.first_slope
+            )
+        shrink = np.where(second_moments(moments, frame.intercept) > 0, frame.shrink, 0.0)
+        mean = (moments.mean - frame.origin) * frame.shrink
+        products = moments.scatter * (shrink / moments.weight) * shrink[:, None]
+        if not frame.intercept:
+            products += np.outer(mean, mean)
+        gram = factor(products[:-1, :-1], moments.count - frame.first_slope)
+        explained = products[-1, :-1].dot(gram.inverse)
+        center, root, inverse = gram.inverse.dot(explained), gram.root, gram.inverse
+        residual = products[-1, -1] - explained.dot(explained)
+        rounding = EXACT * ((products[-1, -1] + products.diagonal()[:-1].dot(center**2)) or 1.0)
+        if frame.intercept:
+            center = np.concatenate(([mean[-1] - mean[:-1].dot(center)], center))
+            root, inverse = _bordered(root, mean[:-1]), _bordered(inverse, -mean[:-1].dot(inverse))
+        return cls(
+            center,
+            root,
+            inverse,
+            float(max(residual, rounding)),
+            bool(residual <= rounding),
+            moments.count,
+            moments.effective_count,
+            max(moments.effective_count - len(root), 0.0),
+            frame.first_slope,
+        )
+
+    @classmethod
+    def pooled(cls, domains: Sequence["Quadratic"]) -> "Quadratic":
+        """The risk on all their rows together."""
+        if len(domains) == 1:
+            return domains[0]
+        columns = len(domains[0].slopes) + 1
+        same = Frame(np.zeros(columns), np.ones(columns), domains[0].first_slope == 1)
+        return cls.of(pool([domain.moments for domain in domains]), same)
+
+    @property
+    def rank(self) -> int:
+        return len(self.root)
+
+    @property
+    def noise(self) -> float:
+        """The unbiased estimate s^2 of the noise variance; infinite with no spare rows."""
+        return self.residual * (self.dof + self.rank) / self.dof if self.dof else math.inf
+
+    @property
+    def covariance(self) -> Array:
+        """Of `center`:  s^2 (X'X)^-1."""
+        return self.inverse @ self.inverse.T * (self.noise / (self.dof + self.rank))
+
+    @property
+    def slopes(self) -> Array:
+        return self.center[self.first_slope :]
+
+    @cached_property
+    def feature_covariance(self) -> Array:
+        root = self.root[self.first_slope :, self.first_slope :]
+        return root.T @ root
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Moments, in the frame's units, that give this risk."""
+        d, n = len(self.slopes), self.effective_count
+        mean, products = np.zeros(d + 1), np.empty((d + 1, d + 1))
+        if self.first_slope:
+            mean[:-1], mean[-1] = self.root[0, 1:], self.root[0].dot(self.center)
+        products[:-1, :-1] = self.feature_covariance
+        products[-1, :-1] = products[:-1, -1] = self.feature_covariance.dot(self.slopes)
+        products[-1, -1] = products[-1, :-1].dot(self.slopes) + self.residual
+        return Moments(self.count, n, n, mean, n * products)
+
+    def lift(self, steps: Array) -> Array:
+        """Changes of the slopes as changes of the point that keep the domain's mean prediction."""
+        if not self.first_slope:
+            return steps
+        return np.concatenate(([-self.root[0, 1:].dot(steps)], steps))
+
+    def with_slopes(self, slopes: Array) -> Array:
+        """The point of least risk among those with these slopes."""
+        return self.center + self.lift(slopes - self.slopes)
+
+    def of_coordinates(self, kept: NDArray[np.intp]) -> "Quadratic":
+        """The same risk without some coordinates, on which it must not depend."""
+        return replace(
+            self, center=self.center[kept], root=self.root[:, kept], inverse=self.inverse[kept]
+        )
+
+    def ellipsoid(self, bound: float) -> Ellipsoid:
+        """The points whose empirical excess risk is at most `bound`."""
+        return Ellipsoid.from_root(self.center, self.root, bound)
+
+
+def _bordered(block: Array, top: Array) -> Array:
+    """The matrix [[1, top], [0, block]]."""
+    matrix = np.zeros((block.shape[0] + 1, block.shape[1] + 1))
+    matrix[0, 0], matrix[0, 1:], matrix[1:, 1:] = 1, top, block
+    return matrix
