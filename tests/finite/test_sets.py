@@ -8,6 +8,7 @@ import pytest
 from tests.finite_support import SLACK, assert_rare, between, is_weak_set, random_pair, run, worst
 from transfer_cvx.finite import sets as finite
 from transfer_cvx.finite.calibration import uniform_deviation
+from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import Choice, weak
 
 TAU = 0.05
@@ -110,6 +111,6 @@ def test_the_default_choice_is_within_the_strong_modulus_or_the_inner_set():
     ids=["swapped sets", "no fallback", "empty sets"],
 )
 def test_the_check_of_theorem_1_catches(monkeypatch, name, fault):
-    monkeypatch.setattr(finite, name, fault)
+    monkeypatch.setattr(algorithms if name == "weak" else finite, name, fault)
     with pytest.raises(AssertionError):
         check_theorem_1("auto", 100)
