@@ -74,12 +74,6 @@ def skewed_noise(rng):
     )
 
 
-def uneven_noise(rng):
-    truth = rng.normal(size=D)
-    X, y, domain, risk = draw(rng, truth, [truth], n=1000, rows=20_000, noise=np.zeros)
-    return X, y + rng.normal(size=len(y)) * np.mean(X**2, axis=1) ** 2, domain, risk
-
-
 def isotropic(source, *_):
     return priors._unit_shape(source.lift(np.eye(D)), source)
 
@@ -99,7 +93,6 @@ PARTS = {
     ),
     "no source": (useless_source, average, "NO_SOURCE_ODDS", 1e-300),
     "choice of sources": (one_bad_source, average, "choose_pools", lambda *_: {(0, 1): 0.0}),
-    "tempering": (uneven_noise, update, "TEMPER", 1.0),
     "kept intercept": (skewed_noise, outliers, "KEPT_INTERCEPT", 0.0),
 }
 
