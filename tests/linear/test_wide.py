@@ -1,5 +1,6 @@
 import tracemalloc
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from transfer_cvx import Rows
-from transfer_cvx.linear.wide import fit_wide, wide_share
-from transfer_cvx.linear.wide.domains import arrange
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.route import wide_share
+from transfer_cvx.linear.wide import estimate
+from transfer_cvx.linear.wide.merging import arrange
 from transfer_cvx.linear.wide.regression import regress
 from transfer_cvx.linear.wide.stack import Stack
 
@@ -26,24 +29,36 @@ def sample(sizes, d=150, seed=0, weighted=False, useless=()):
     return domains
 
 
+def read(rows):
+    return Sample.of(*rows).read()
+
+
 def fit(domains, intercept=True):
-    return fit_wide(domains[1:], domains[0], intercept)
+    """The estimate in the user's units."""
+    target, *sources = map(read, domains)
+    frame, posterior = estimate(target, sources, intercept)
+    level, coef = frame.coefficients(posterior.mean)
+    errors = np.sqrt(posterior.low_rank.variances())
+    return SimpleNamespace(
+        intercept=level,
+        coef=coef,
+        source_shares=posterior.shares,
+        noise=posterior.noise * frame.y_unit**2,
+        level_error=errors[0] * frame.y_unit,
+        variances=(errors[frame.first_slope :] * frame.slope_unit) ** 2,
+    )
 
 
 def error(result):
     return np.sum((result.coef - (np.arange(len(result.coef)) < 3)) ** 2)
 
 
-def variances(result):
-    return np.sum(result.factor[1:] ** 2, axis=1) + result.variance
-
-
 def test_the_share_is_zero_for_ample_rows_or_few_features_and_has_no_step():
-    assert wide_share([1370], 15, 100) == wide_share([20_000], 100, 2000) == 0
-    assert wide_share([5], 5, 30) == 0
-    assert wide_share([900], 100, 20_000) == 1
+    assert wide_share(1385, 100) == wide_share(20_100, 2000) == 0
+    assert wide_share(10, 30) == 0
+    assert wide_share(1000, 20_000) == 1
     for rows in (50, 300, 2000):
-        shares = [wide_share([rows], 20, d) for d in range(1, 1000)]
+        shares = [wide_share(rows + 20, d) for d in range(1, 1000)]
         assert 0 <= np.diff(shares).min() <= np.diff(shares).max() < 0.07
 
 
@@ -60,7 +75,7 @@ def test_units_and_order_do_not_matter(d, intercept):
     before, after = fit(domains, intercept), fit([moved[0], *moved[:0:-1]], intercept)
     assert_allclose(after.coef * units[order] * 1e9, before.coef[order], atol=1e-7)
     assert_allclose(after.source_shares[::-1], before.source_shares, atol=1e-7)
-    assert_allclose(variances(after) * (units[order] * 1e9) ** 2, variances(before)[order], 1e-5)
+    assert_allclose(after.variances * (units[order] * 1e9) ** 2, before.variances[order], 1e-5)
     level = before.intercept - 50 * intercept * before.coef.sum()
     assert after.intercept * 1e9 == pytest.approx(level, abs=1e-5)
 
@@ -106,7 +121,7 @@ def test_the_intercept_is_borrowed_only_where_the_levels_agree():
     target, source = sample([10, 300])
     same, apart = fit([target, source]), fit([target, Rows(source.X, source.y + 100)])
     assert apart.intercept == pytest.approx(np.mean(target.y - target.X @ apart.coef), abs=0.01)
-    assert same.factor[0, 0] < 0.8 * apart.factor[0, 0]
+    assert same.level_error < 0.8 * apart.level_error
     assert_allclose(same.coef, apart.coef, atol=1e-8)
 
 
@@ -115,7 +130,8 @@ def test_without_an_intercept_a_constant_column_takes_its_place():
     result = fit(domains, intercept=False)
     assert result.intercept == 0
     assert result.coef[-1] == pytest.approx(5, abs=0.3)
-    assert fit(domains).coef[-1] == 0
+    beside_intercept = fit(domains)
+    assert beside_intercept.coef[-1] == beside_intercept.variances[-1] == 0
 
 
 def test_weights_decide_between_two_kinds_of_row():
@@ -144,13 +160,6 @@ def test_tiny_domains(sizes):
     assert result.source_shares.sum() <= 1 + 1e-12
 
 
-def test_no_target_pools_the_sources():
-    result = fit_wide([Rows(X, y + 4) for X, y, _ in sample([100, 100])], None, True)
-    assert error(result) < 0.1
-    assert result.intercept == pytest.approx(4, abs=0.3)
-    assert_allclose(result.source_shares, 0.5)
-
-
 def test_constant_responses_or_features_give_a_constant():
     domains = sample([20, 30])
     flat = fit([Rows(X, np.full(len(y), 0.7)) for X, y, _ in domains])
@@ -173,14 +182,14 @@ def test_a_problem_too_large_is_refused():
 
 
 def test_expectation_propagation_agrees_with_the_exact_sum_over_all_priors():
-    stack = Stack.of(arrange([], sample([25], d=4)[0])[0], intercept=False)
+    stack = Stack.of(arrange(read(sample([25], d=4)[0]), [])[0], intercept=False)
     design = stack.design(np.ones(1))
     result = regress(design, stack.y)
-    posterior, prior = result.posterior, result.prior
+    posterior, prior = result.approximation, result.prior
     logs, means = [], []
     for choice in product(range(prior.variances.shape[1]), repeat=len(prior.variances)):
         at = range(len(choice)), choice
-        variance = posterior.ridge + posterior.problem.atoms @ prior.variances[at]
+        variance = posterior.ridge + posterior.model.atoms @ prior.variances[at]
         outer = stack.values * variance @ stack.values.T + posterior.noise * np.eye(25)
         logs.append(prior.log_weights[at].sum() + multivariate_normal(cov=outer).logpdf(stack.y))
         means.append(variance * (np.linalg.solve(outer, stack.y) @ stack.values))
@@ -194,10 +203,10 @@ def test_expectation_propagation_agrees_with_the_exact_sum_over_all_priors():
 @pytest.mark.parametrize("d", [15, 150])
 def test_holding_out_the_target_is_gaussian_conditioning(d):
     target, source = sample([30, 40], d)
-    stack = Stack.of(arrange([source], target)[0], intercept=False)
+    stack = Stack.of(arrange(read(target), [read(source)])[0], intercept=False)
     result = regress(stack.design(np.ones(2)), stack.y)
-    posterior, Z = result.posterior, stack.values
-    atoms, sites = posterior.problem.atoms, posterior.sites
+    posterior, Z = result.approximation, stack.values
+    atoms, sites = posterior.model.atoms, posterior.sites
     outer = Z * (posterior.ridge + atoms @ (1 / sites.precision)) @ Z.T + posterior.noise * np.eye(
         70
     )

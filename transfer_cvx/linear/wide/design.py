@@ -1,6 +1,6 @@
 """A weighted, centred design matrix that is multiplied by but never formed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,16 +32,38 @@ def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Basis:
-    """Products with a matrix of orthonormal columns (`lift`) and its transpose (`project`)."""
+class StoredBasis:
+    """The orthonormal eigenvectors U of ``Z Z'``. `lift` multiplies by U and `project` by U'."""
 
-    lift: Callable[[Array], Array]
-    project: Callable[[Array], Array]
+    U: Array
+
+    def lift(self, coordinates: Array) -> Array:
+        return self.U @ coordinates
+
+    def project(self, rows: Array) -> Array:
+        return self.U.T @ rows
+
+
+@dataclass(frozen=True)
+class ImpliedBasis:
+    """The same for a tall Z, never formed:  U = Z right,  with  right = V diag(values)^-1/2."""
+
+    design: "Design"
+    right: Array
+
+    def lift(self, coordinates: Array) -> Array:
+        return self.design.times(self.right @ coordinates)
+
+    def project(self, rows: Array) -> Array:
+        return self.right.T @ self.design.correlate(rows)
+
+
+Basis = StoredBasis | ImpliedBasis
 
 
 @dataclass(frozen=True)
 class Design:
-    """The matrix ``Z = (I - levels levels') mix values``.
+    """The matrix ``Z = (I - levels levels') combine values``.
 
     Attributes
     ----------
@@ -49,11 +71,11 @@ class Design:
         Standardised features.
     kernel : ndarray of shape (n, n) or None
         ``values values'``, shared between designs; None when rows outnumber features.
-    spread : ndarray of shape (d,)
+    deviations : ndarray of shape (d,)
         Standard deviations of the columns of `values`.
     weight : ndarray of shape (n,)
-        The sample weights, which `mix` includes.
-    mix : matrix of shape (m, n)
+        The sample weights, which `combine` includes.
+    combine : matrix of shape (m, n)
         Picks and weights rows, or whitens them.
     levels : matrix of shape (m, k)
         Orthonormal columns, one for each free intercept.
@@ -63,19 +85,19 @@ class Design:
 
     values: Matrix
     kernel: Array | None
-    spread: Array
+    deviations: Array
     weight: Array
-    mix: Matrix
+    combine: Matrix
     levels: Matrix
     count: float
 
-    def centre(self, mixed: Array) -> Array:
-        """Remove the intercepts."""
-        return mixed - self.levels @ (self.levels.T @ mixed)
+    def centre(self, rows: Array) -> Array:
+        """Remove the intercepts:  (I - levels levels') rows."""
+        return rows - self.levels @ (self.levels.T @ rows)
 
     def rows(self, raw: Array) -> Array:
         """Treat `raw`, of n rows, as the features are treated."""
-        return self.centre(self.mix @ raw)
+        return self.centre(self.combine @ raw)
 
     def columns(self, index: Matrix) -> Array:
         """``Z[:, index]``."""
@@ -87,30 +109,27 @@ class Design:
 
     def correlate(self, residual: Array) -> Array:
         """``Z.T @ residual``."""
-        return self.values.T @ (self.mix.T @ self.centre(residual))
+        return self.values.T @ (self.combine.T @ self.centre(residual))
 
     def weight_along(self, basis: Basis, size: int) -> Array:
         """The mean sample weight of the rows that make up each of `size` basis vectors."""
         if np.all(self.weight == 1):
             return np.ones(size)
-        parts = (self.mix.T @ basis.lift(np.eye(size))) ** 2
+        parts = (self.combine.T @ basis.lift(np.eye(size))) ** 2
         return parts.sum(axis=0) / (1 / self.weight @ parts)
 
     def spectrum(self) -> tuple[Array, Basis]:
         """The positive eigenvalues of ``Z Z'`` and their vectors, by way of Z's shorter side."""
-        n_rows, n_features = self.mix.shape[0], self.values.shape[1]
+        n_rows, n_features = self.combine.shape[0], self.values.shape[1]
         if self.kernel is not None:
             outer = self.rows(self.rows(self.kernel).T)
         elif n_rows <= n_features:
-            picked = self.mix @ self.values
+            picked = self.combine @ self.values
             outer = self.centre(self.centre(as_dense(picked @ picked.T)).T)
         else:
-            picked = self.mix @ self.values
+            picked = self.combine @ self.values
             means = as_dense(self.levels.T @ picked)
             values, vectors = positive_eigenpairs(as_dense(picked.T @ picked) - means.T @ means)
-            right = vectors / np.sqrt(values)
-            return values, Basis(
-                lambda part: self.times(right @ part), lambda rows: right.T @ self.correlate(rows)
-            )
+            return values, ImpliedBasis(self, vectors / np.sqrt(values))
         values, vectors = positive_eigenpairs(outer)
-        return values, Basis(vectors.dot, vectors.T.dot)
+        return values, StoredBasis(vectors)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.wide.approximation import Approximation, SpectralModel
 from transfer_cvx.linear.wide.design import Design
-from transfer_cvx.linear.wide.mixture import Gaussians, Mixture
-from transfer_cvx.linear.wide.posterior import Posterior, Problem
 from transfer_cvx.linear.wide.screening import shortlist
-from transfer_cvx.linear.wide.variances import Variances
+from transfer_cvx.linear.wide.spike_slab import Gaussians, SpikeAndSlab
+from transfer_cvx.linear.wide.variances import VarianceGrid
 
 _SLABS = 6
 _SWEEPS = 40
@@ -47,19 +47,26 @@ class Hints:
 class Regression:
     """A posterior, the prior learnt with it, and the features more likely large than not."""
 
-    posterior: Posterior
-    prior: Mixture
+    approximation: Approximation
+    prior: SpikeAndSlab
     found: NDArray[np.intp]
 
 
 def regress(design: Design, y: Array, hints: Hints | None = None) -> Regression:
-    """Alternate EP steps on the large coefficients with EM steps on the prior and the noise."""
-    problem, features, groups = _pose(design, y, hints)
+    """Alternate EP steps on the large coefficients with EM steps on the prior and the noise.
+
+        y = Z (atoms large + small) + N(0, noise I)        small ~ N(0, ridge I)
+        large_j ~ w_0 delta_0 + sum_k w_k N(0, slab_k / size_j)
+
+    size_j is the squared length of an atom's column, taken as the mean one for features. Each
+    group's w is in proportion to its prior counts plus its expected counts.
+    """
+    model, features, groups = _pose(design, y, hints)
     noise_rows = hints.noise_rows if hints else 0.0
-    total, n_features = problem.outside + float(np.sum(problem.rotated_y**2)), len(design.spread)
-    trace: float = max(float(problem.eigenvalues.sum()), _EXACT)
-    variances = Variances.of(problem, trace / design.count, noise_rows)
-    size = np.where(groups == _DIRECTION, np.sum(problem.rotated**2, axis=0), trace / n_features)
+    total, n_features = model.outside + float(np.sum(model.rotated_y**2)), len(design.deviations)
+    trace: float = max(float(model.eigenvalues.sum()), _EXACT)
+    variances = VarianceGrid.of(model, trace / design.count, noise_rows)
+    size = np.where(groups == _DIRECTION, np.sum(model.rotated**2, axis=0), trace / n_features)
     member = np.eye(len(_PRIOR_COUNTS))[groups].T
     base = _PRIOR_COUNTS.copy()
     base[_SCREENED, 0] += n_features - len(features)
@@ -67,37 +74,38 @@ def regress(design: Design, y: Array, hints: Hints | None = None) -> Regression:
     counts[_SCREENED, 1:] += _FIRST_GUESS / _SLABS
 
     sites = Gaussians(2 * len(size) * size / total, np.zeros(len(size)))
-    now = Posterior(problem, total / design.count / 4, total / trace / 4, sites)
+    now = Approximation(model, total / design.count / 4, total / trace / 4, sites)
     for sweep in range(_SWEEPS):
         # Slabs run from what can just be told from noise up to a fifth of y's variance.
         faintest = np.minimum(2 * (now.noise + now.ridge * trace / design.count), total / 2)
         slabs = np.r_[0, faintest * (total / 5 / faintest) ** np.linspace(0, 1, _SLABS)]
         log_weights = np.log(counts / counts.sum(axis=1, keepdims=True))
-        prior = Mixture(np.outer(1 / size, slabs), log_weights[groups])
-        sites, odds = prior.refine(now.sites, now.large, now.large_variance, np.diag(now.gram))
-        counts = base + member @ odds
-        last, now = now, Posterior(problem, *variances.update(now), sites)
+        prior = SpikeAndSlab(np.outer(1 / size, slabs), log_weights[groups])
+        sites, chances = prior.refine(now.sites, now.large, now.large_variance, np.diag(now.gram))
+        counts = base + member @ chances
+        last, now = now, Approximation(model, *variances.update(now), sites)
         step = now.large - last.large
         if sweep > 2 and step @ now.gram @ step < _SETTLED:
             break
-    return Regression(now, prior, features[odds[: len(features), 0] < 0.5])
+    return Regression(now, prior, features[chances[: len(features), 0] < 0.5])
 
 
 def _pose(
     design: Design, y: Array, hints: Hints | None
-) -> tuple[Problem, NDArray[np.intp], NDArray[np.intp]]:
-    """The problem, the features among its atoms, and each atom's group."""
+) -> tuple[SpectralModel, NDArray[np.intp], NDArray[np.intp]]:
+    """The rotated model, the features among its atoms, and each atom's group."""
     suspected = hints.features if hints else np.empty(0, np.intp)
     screened = np.setdiff1d(shortlist(design, y), suspected)
     features = np.r_[screened, suspected]
     groups = np.repeat([_SCREENED, _SUSPECTED], [len(screened), len(suspected)])
-    atoms = sparse.eye_array(len(design.spread), format="csc")[:, features]
+    atoms = sparse.eye_array(len(design.deviations), format="csc")[:, features]
     columns = design.columns(features)
-    if hints and np.linalg.norm(along := design.times(hints.direction)) > _EXACT:
+    along = design.times(hints.direction) if hints else np.zeros(len(y))
+    if hints and np.linalg.norm(along) > _EXACT:
         atoms = sparse.hstack([atoms, sparse.csc_array(hints.direction[:, None])], format="csc")
         columns, groups = np.c_[columns, along], np.r_[groups, _DIRECTION]
     eigenvalues, basis = design.spectrum()
     rotated, rotated_y = basis.project(columns), basis.project(y)
     outside = max(float(y @ y - rotated_y @ rotated_y), 0) + _EXACT * max(float(y @ y), _EXACT)
-    problem = Problem(design, y, atoms, eigenvalues, basis, rotated, rotated_y, outside)
-    return problem, features, groups
+    model = SpectralModel(design, y, atoms, eigenvalues, basis, rotated, rotated_y, outside)
+    return model, features, groups

@@ -22,8 +22,8 @@ def shortlist(design: Design, y: Array) -> NDArray[np.intp]:
     Only the lasso's residual is read. It is unique even where the coefficients are not, so
     the list does not depend on the order of the columns.
     """
-    chance = -ndtri(min(_FALSE_ALARMS / len(design.spread), 0.5) / 2)
-    score = np.abs(design.correlate(y)) / design.spread
+    chance = -ndtri(min(_FALSE_ALARMS / len(design.deviations), 0.5) / 2)
+    score = np.abs(design.correlate(y)) / design.deviations
     coef, penalty = np.zeros(len(score)), score.max()
     if penalty <= 1e-9 * np.linalg.norm(y):
         return np.empty(0, np.intp)
@@ -32,11 +32,11 @@ def shortlist(design: Design, y: Array) -> NDArray[np.intp]:
         working = _reaching(score, _STEP * penalty, 4 * _MOST)
         if not len(working):  # more copies of the best feature than fit: ridge serves them
             break
-        columns = np.asfortranarray(design.columns(working) / design.spread[working])
+        columns = np.asfortranarray(design.columns(working) / design.deviations[working])
         start, coef = coef[working], np.zeros(len(score))
         coef[working] = _lasso(columns, y, penalty, start)
         residual = y - columns @ coef[working]
-        score = np.abs(design.correlate(residual)) / design.spread
+        score = np.abs(design.correlate(residual)) / design.deviations
         entered = np.count_nonzero(score >= 0.99 * penalty)
         error = np.linalg.norm(columns) * np.linalg.norm(residual)
         error /= np.sqrt(len(working) * design.count)
@@ -53,6 +53,7 @@ def _reaching(score: Array, level: float, most: int) -> NDArray[np.intp]:
 
 
 def _lasso(columns: Array, y: Array, penalty: float, start: Array) -> Array:
+    """argmin over b of  |y - columns b|^2 / 2 + penalty |b|_1."""
     # Imported here, so that narrow fits from the command line do not wait for scikit-learn.
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lasso_path

@@ -1,13 +1,12 @@
 """A short search over how far to trust each source."""
 
-from dataclasses import replace
-
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.wide.candidates import Candidate, Pool, fit_pool, row_shares
+from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 
 _FEWEST_ALONE = 5  # degrees of freedom; with fewer, a fit to the target alone is a guess
 _SAME = 0.05  # weightings that move less than this share of the rows are fitted once
@@ -23,66 +22,79 @@ _PRIOR_CHOSEN = 0.1
 _PRIOR_AGREED = 1.0
 
 
-def search(stack: Stack) -> list[Candidate]:
-    """Fit at most five weightings, however many sources there are; scores include the prior.
+def search(stack: Stack) -> tuple[list[Posterior], Array]:
+    """The posteriors of at most five weightings, and their probabilities  ~ prior * evidence.
 
     It starts from all rows and from the target alone. From each start it keeps the sources
-    that the target's rows predict, and then those that the rest of the best pool predicts.
+    that the target's rows predict, and then those that the rest of the best weighting predicts.
     """
-    pools = [fit_pool(stack, np.ones(len(stack.counts)))]
-    priors = [_PRIOR_ALL]
-
-    def visit(trust: Array | None, prior: float) -> None:
-        if trust is None:
-            return
-        shares = row_shares(stack, trust)
-        for at, pool in enumerate(pools):
-            moved = np.abs(row_shares(stack, pool.trust) - shares).sum() / 2
-            if moved < _SAME and pool.trust[1:].any() == trust[1:].any():
-                priors[at] += prior
-                return
-        pools.append(fit_pool(stack, trust))
-        priors.append(prior)
-
+    fits, priors = [fit_weighting(stack, np.ones(len(stack.counts)))], [_PRIOR_ALL]
     if stack.counts[0] >= 1 and stack.counts[1:].any():
-        if stack.counts[0] >= _FEWEST_ALONE and np.ptp(stack.y[stack.domain == 0]):
-            visit(np.eye(1, len(stack.counts))[0], _PRIOR_ALONE)
-            for start in pools[:2]:
-                visit(_reweigh(stack, start, by_target=True), _PRIOR_CHOSEN)
-        best = pools[np.argmax([pool.score for pool in pools] + np.log(priors))]
+        if stack.counts[0] >= _FEWEST_ALONE and np.ptp(stack.y[stack.domain == 0]) > 0:
+            alone = np.eye(1, len(stack.counts))[0]
+            fits, priors = _including(stack, fits, priors, alone, _PRIOR_ALONE)
+            chosen = [_reweigh(stack, fit, _predicted_by_target(stack, fit)) for fit in fits]
+            for trust in chosen:
+                fits, priors = _including(stack, fits, priors, trust, _PRIOR_CHOSEN)
+        best = fits[np.argmax(np.log(priors) + [max(fit.log_evidences) for fit in fits])]
         if best.trust[1:].any():
-            visit(_reweigh(stack, best, by_target=False), _PRIOR_AGREED)
-    return [
-        replace(candidate, score=candidate.score + np.log(prior))
-        for pool, prior in zip(pools, priors, strict=True)
-        for candidate in pool.candidates
-    ]
+            agreed = _reweigh(stack, best, _predicted_by_others(stack, best))
+            fits, priors = _including(stack, fits, priors, agreed, _PRIOR_AGREED)
+    logs = [np.log(prior) + fit.log_evidences for fit, prior in zip(fits, priors, strict=True)]
+    return [part for fit in fits for part in fit.posteriors], softmax(np.concatenate(logs))
 
 
-def _reweigh(stack: Stack, pool: Pool, by_target: bool) -> Array | None:
-    """Each domain's chance of being related over its error variance; None if none seems to be.
+def _including(
+    stack: Stack, fits: list[Weighting], priors: list[float], trust: Array | None, prior: float
+) -> tuple[list[Weighting], list[float]]:
+    """The fits with one for `trust`. If nearly the same one is there, it gains the prior."""
+    if trust is None:
+        return fits, priors
+    for at, fit in enumerate(fits):
+        moved = np.abs(row_shares(stack, fit.trust) - row_shares(stack, trust)).sum() / 2
+        if moved < _SAME and fit.trust[1:].any() == trust[1:].any():
+            return fits, [*priors[:at], priors[at] + prior, *priors[at + 1 :]]
+    return [*fits, fit_weighting(stack, trust)], [*priors, prior]
 
-    A source is never its own witness: it is compared with the part of the fit that is due to
-    the target, or else to all other domains.
+
+def _predicted_by_target(stack: Stack, fit: Weighting) -> Array:
+    """Every row's prediction by the part of the fit that is due to the target."""
+    return _predictions(stack, fit, np.eye(len(fit.trust), 1))[:, 0]
+
+
+def _predicted_by_others(stack: Stack, fit: Weighting) -> Array:
+    """Every row's prediction by the part of the fit that is due to the other domains."""
+    predictions = _predictions(stack, fit, 1 - np.eye(len(fit.trust)))
+    return predictions[np.arange(len(stack.y)), stack.domain]
+
+
+def _predictions(stack: Stack, fit: Weighting, witnesses: Array) -> Array:
+    """Z b(y of some domains, 0 elsewhere) / their share of the rows, for the linear fit b(y).
+
+    Each column of `witnesses` weighs the domains, and gives a column of the result.
     """
-    itself = np.eye(len(pool.trust), dtype=bool)
-    witnesses = itself[:, :1] if by_target else ~itself
-    heard = witnesses[stack.domain[pool.trust[stack.domain] > 0]]
-    coefs = pool.posterior.respond(pool.posterior.problem.y[:, None] * heard)
-    coefs /= np.maximum(row_shares(stack, pool.trust) @ witnesses, _TINY)
-    plain = stack.design(np.ones(len(pool.trust)))
-    y = plain.rows(stack.y)
-    predicted = plain.times(coefs)[np.arange(len(y)), 0 if by_target else stack.domain]
+    heard = witnesses[stack.domain[fit.trust[stack.domain] > 0]]
+    slopes = fit.common.respond(fit.common.model.y[:, None] * heard)
+    slopes /= np.maximum(row_shares(stack, fit.trust) @ witnesses, _TINY)
+    return stack.every_row.times(slopes)
+
+
+def _reweigh(stack: Stack, fit: Weighting, predicted: Array) -> Array | None:
+    """trust = chance of being related / error variance; None if no source seems related."""
+    y = stack.every_row.rows(stack.y)
     related = _related(stack, y, predicted)
     if related is None:
         return None
-    trust = related / _error_variances(stack, pool, y - plain.times(pool.posterior.mean))
-    trust[1:] *= trust[1:] >= _DROPPED * trust[1:].max()
+    trust = related / _error_variances(stack, fit, y - stack.every_row.times(fit.common.mean))
+    trust[1:] = np.where(trust[1:] >= _DROPPED * trust[1:].max(), trust[1:], 0)
     return trust / trust.max()
 
 
 def _related(stack: Stack, y: Array, predicted: Array) -> Array | None:
-    """The chance that a domain follows `predicted` as the closest source does, not by chance."""
+    """The chance that a domain follows `predicted` as the closest source does, not by chance:
+
+    log odds = 1 + n / 2 * log(|y|^2 / |y - slope * predicted|^2)
+    """
     yy, pp = (np.bincount(stack.domain, v**2)[1:] + _TINY for v in (y, predicted))
     py, counts = np.bincount(stack.domain, predicted * y)[1:], stack.counts[1:]
     slope, error = py / pp, np.sqrt(yy / pp / np.maximum(counts, 1))
@@ -90,18 +102,18 @@ def _related(stack: Stack, y: Array, predicted: Array) -> Array | None:
         return None
     slope = np.clip(slope, np.clip(np.max(slope - error), 0.1, 3), 3)
     left = np.maximum(yy - 2 * slope * py + slope**2 * pp, _TINY)
-    chance = expit(1 + counts / 2 * np.log(yy / left)) * (counts > 0) + _TINY
+    chance = np.where(counts > 0, expit(1 + counts / 2 * np.log(yy / left)), 0) + _TINY
     return np.r_[1, chance / chance.max()]
 
 
-def _error_variances(stack: Stack, pool: Pool, residual: Array) -> Array:
-    """Each domain's leave-one-out error variance, taking leverage to be even within it."""
+def _error_variances(stack: Stack, fit: Weighting, residual: Array) -> Array:
+    """Each domain's leave-one-out variance,  mean of (residual / (1 - leverage))^2,  shrunk."""
     # A row's leverage is about t / (1 + t), with t in proportion to its domain's trust.
     logs = np.linspace(-15, 15, 121)
-    leverages = 1 - 1 / (1 + np.outer(np.exp(logs), pool.trust))
-    odds = np.exp(np.interp(pool.posterior.freedom, leverages @ stack.counts, logs))
-    squares = np.bincount(stack.domain, residual**2) * (1 + pool.trust * odds) ** 2 + _TINY
-    inside = pool.trust > 0
+    leverages = 1 - 1 / (1 + np.outer(np.exp(logs), fit.trust))
+    odds = np.exp(np.interp(fit.common.freedom, leverages @ stack.counts, logs))
+    squares = np.bincount(stack.domain, residual**2) * (1 + fit.trust * odds) ** 2 + _TINY
+    inside = fit.trust > 0
     typical = squares[inside].sum() / stack.counts[inside].sum()
     variances = (squares + _VARIANCE_ROWS * typical) / (stack.counts + _VARIANCE_ROWS)
     if not inside[1:].any():  # a fit to the target alone flatters the target

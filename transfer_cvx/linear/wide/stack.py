@@ -10,15 +10,17 @@ from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.moments import varies
 from transfer_cvx.data.sample import Rows
+from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.wide.design import Design, Matrix, stack_rows
 
-_ROUNDING = 1e-13  # a column that varies by less than this share of its mean is constant
+_PRIOR_DOF = 4
 
 
 @dataclass(frozen=True)
 class Stack:
-    """The rows of all domains, the target's first. The target is domain 0 and may be empty.
+    """The rows of all domains, the target's first. The target is domain 0.
 
     Attributes
     ----------
@@ -32,7 +34,7 @@ class Stack:
         Each domain's effective rows, less one for its intercept.
     means, scale : ndarray of shape (k, d + 1) and (d + 1,)
         In the user's units, y last. A constant column has an infinite scale.
-    spread : ndarray of shape (d,)
+    deviations : ndarray of shape (d,)
         The standard deviation of each column of `values`, or 1 if it is constant.
     """
 
@@ -44,7 +46,7 @@ class Stack:
     counts: Array
     means: Array
     scale: Array
-    spread: Array
+    deviations: Array
     intercept: bool
 
     @classmethod
@@ -53,36 +55,72 @@ class Stack:
         weights = [rows.sample_weight for rows in domains]
         domain = np.repeat(np.arange(len(domains)), [len(weight) for weight in weights])
         weight = np.concatenate(weights)
-        values, x_means, x_scale, spread = _standardise([r.X for r in domains], weights, intercept)
+        values, x_means, x_scale, deviations = _standardise(
+            [r.X for r in domains], weights, intercept
+        )
         y, y_means, y_scale, _ = _standardise([r.y[:, None] for r in domains], weights, intercept)
         kernel = as_dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
-        counts = np.maximum(np.bincount(domain, weight) - intercept, 0)
+        counts = np.bincount(domain, weight).astype(float)
+        if intercept:
+            counts = np.maximum(counts - 1, 0)
         means, scale = np.c_[x_means, y_means], np.r_[x_scale, y_scale]
-        return cls(values, y[:, 0], kernel, weight, domain, counts, means, scale, spread, intercept)
+        return cls(
+            values, y[:, 0], kernel, weight, domain, counts, means, scale, deviations, intercept
+        )
+
+    @property
+    def varying(self) -> NDArray[np.bool_]:
+        """Which columns, y last, are not constant."""
+        return np.isfinite(self.scale)
+
+    @property
+    def frame(self) -> Frame:
+        """The target's rows' coordinates:  (value - target's mean) / scale."""
+        shrink = 1 / self.scale
+        if not self.varying[-1]:
+            shrink[-1] = 1.0  # a constant y is 0 in any unit
+        return Frame(self.means[0], shrink, self.intercept)
+
+    @property
+    def dof(self) -> float:
+        """Degrees of freedom of the noise: the target's, or all domains' if it has none."""
+        rows = self.counts[0] if self.counts[0] > 0 else self.counts.sum()
+        return float(rows + _PRIOR_DOF)
 
     def design(self, trust: Array) -> Design:
         """Each domain's rows weighted by its `trust`. Domains of no trust are left out."""
         picked = np.flatnonzero(trust[self.domain] > 0)
         domain, weight, at = self.domain[picked], self.weight[picked], np.arange(len(picked))
         root = np.sqrt(weight * trust[domain])
-        mix = sparse.csr_array((root, (at, picked)), shape=(len(at), len(self.y)))
-        unit = self.intercept * np.sqrt(weight / np.bincount(domain, weight)[domain])
+        combine = sparse.csr_array((root, (at, picked)), shape=(len(at), len(self.y)))
+        unit = np.zeros(len(at))
+        if self.intercept:
+            unit = np.sqrt(weight / np.bincount(domain, weight)[domain])
         levels = sparse.csr_array((unit, (at, domain)), shape=(len(at), len(trust)))
         count = self.counts[trust > 0].sum()
-        return Design(self.values, self.kernel, self.spread, self.weight, mix, levels, count)
+        return Design(
+            self.values, self.kernel, self.deviations, self.weight, combine, levels, count
+        )
 
-    def target_design(self, mix: Array) -> Design:
-        """The target's rows alone, combined by `mix`, which must remove their intercept."""
-        rows = slice(mix.shape[1])
+    @cached_property
+    def every_row(self) -> Design:
+        """The design in which all domains are trusted alike."""
+        return self.design(np.ones(len(self.counts)))
+
+    def target_design(self, combine: Array) -> Design:
+        """The target's rows alone, combined by `combine`, which must remove their intercept."""
+        rows = slice(combine.shape[1])
         kernel = None if self.kernel is None else self.kernel[rows, rows]
         weight = self.weight[rows]
-        mix, levels = mix * np.sqrt(weight), np.zeros((len(mix), 0))
-        return Design(self.values[rows], kernel, self.spread, weight, mix, levels, self.counts[0])
+        combine, levels = combine * np.sqrt(weight), np.zeros((len(combine), 0))
+        return Design(
+            self.values[rows], kernel, self.deviations, weight, combine, levels, self.counts[0]
+        )
 
     @cached_property
     def target_span(self) -> Array:
         """Orthonormal columns, d + 2 at most, that span the target's weighted ones, X and y."""
-        n_rows = int(np.sum(self.domain == 0))
+        n_rows = int(np.count_nonzero(self.domain == 0))
         if n_rows <= self.values.shape[1] + 2:
             return np.eye(n_rows)
         own = self.design(np.eye(1, len(self.counts))[0])
@@ -93,7 +131,7 @@ class Stack:
 def _standardise(
     parts: Sequence[Matrix], weights: Sequence[Array], intercept: bool
 ) -> tuple[Matrix, Array, Array, Array]:
-    """The stacked parts divided by their scales; their means; the scales; the spreads left.
+    """The stacked parts divided by their scales; their means; the scales; the deviations left.
 
     The scale is sqrt(E x^4 / E x^2). Unlike the standard deviation it is near 1 for any rare
     0/1 column, so a category seen twice is not expected to have a huge coefficient.
@@ -106,17 +144,15 @@ def _standardise(
     top, bottom = (as_dense(end).ravel() for end in (values.max(axis=0), values.min(axis=0)))
     unit = np.ldexp(1.0, np.frexp(np.maximum(top, -bottom))[1] - 1)
     _divide(values, unit)
-    start = 0
-    for mean, weight in zip(means, weights, strict=True):
-        rows = slice(start, start := start + len(weight))
-        if len(weight):
-            mean[:], powers = centre(values, rows, weight, intercept)
-            sums += powers
-    deviation = np.sqrt(sums[0] / sum(map(np.sum, weights)))
-    varies = deviation > _ROUNDING * np.abs(means).max(axis=0)
-    scale = np.sqrt(np.divide(sums[1], sums[0], out=np.full(len(unit), np.inf), where=varies))
+    ends = np.cumsum([len(weight) for weight in weights])
+    for mean, weight, end in zip(means, weights, ends, strict=True):
+        mean[:], powers = centre(values, slice(end - len(weight), end), weight, intercept)
+        sums += powers
+    variance = sums[0] / sum(map(np.sum, weights))
+    varying = varies(variance, np.abs(means).max(axis=0))
+    scale = np.sqrt(np.divide(sums[1], sums[0], out=np.full(len(unit), np.inf), where=varying))
     _divide(values, scale)
-    return values, means * unit, scale * unit, np.where(varies, deviation / scale, 1)
+    return values, means * unit, scale * unit, np.where(varying, np.sqrt(variance) / scale, 1)
 
 
 def _divide(values: Matrix, by: Array) -> None:
@@ -131,7 +167,7 @@ def _centre_dense(
 ) -> tuple[Array, Array]:
     """Centre `rows` in place; their means, and their sums of second and fourth powers."""
     block = values[rows]
-    mean = intercept * weight @ block / weight.sum()
+    mean = weight @ block / weight.sum() if intercept else np.zeros(block.shape[1])
     block -= mean
     squares = block * block
     return mean, np.array([weight @ squares, weight @ np.square(squares, out=squares)])
@@ -148,9 +184,9 @@ def _centre_sparse(
     def total(cells: Array | float) -> Array:
         return np.bincount(column, stored * cells, values.shape[1]).astype(float)
 
-    mean = intercept * total(data) / weight.sum()
+    mean = total(data) / weight.sum() if intercept else np.zeros(values.shape[1])
     full = np.bincount(column, minlength=len(mean)) == len(weight)
     zeros = np.where(full, 0, np.maximum(weight.sum() - total(1.0), 0))
     powers = [total((data - mean[column]) ** k) + zeros * mean**k for k in (2, 4)]
-    data -= (mean * full)[column]
+    data -= np.where(full, mean, 0)[column]
     return mean, np.array(powers)

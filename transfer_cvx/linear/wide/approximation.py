@@ -7,14 +7,15 @@ import numpy as np
 from scipy import linalg
 
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.posterior import LowRank
 from transfer_cvx.linear.wide.design import Basis, Design, Matrix, positive_eigenpairs
-from transfer_cvx.linear.wide.mixture import Gaussians, Mixture
+from transfer_cvx.linear.wide.spike_slab import Gaussians, SpikeAndSlab
 
 _DIRECTIONS = 24  # of the large coefficients' covariance; the rest goes to the diagonal
 
 
 @dataclass(frozen=True)
-class Problem:
+class SpectralModel:
     """``y = Z (atoms @ large + small) + noise``, in the eigenbasis of ``Z Z'``.
 
     There the noise and the small coefficients together are independent errors, so that
@@ -61,31 +62,32 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Approximation:
     """Coefficients given the variances `noise` and `ridge`, with `sites` for the large ones."""
 
-    problem: Problem
+    model: SpectralModel
     noise: float
     ridge: float
     sites: Gaussians
 
     @cached_property
     def precision(self) -> Array:
-        """Of the error along each eigenvector."""
-        return 1 / (self.noise + self.ridge * self.problem.eigenvalues)
+        """P = 1 / (noise + ridge * eigenvalue), of the error along each eigenvector."""
+        return 1 / (self.noise + self.ridge * self.model.eigenvalues)
 
     @cached_property
     def white(self) -> Array:
-        return self.problem.rotated * np.sqrt(self.precision)[:, None]
+        """P^1/2 R, where R is `model.rotated`."""
+        return self.model.rotated * np.sqrt(self.precision)[:, None]
 
     @cached_property
     def gram(self) -> Array:
-        """What the rows say of the large coefficients, as a precision matrix."""
+        """R'PR: what the rows say of the large coefficients, as a precision matrix."""
         return self.white.T @ self.white
 
     @cached_property
     def root(self) -> Array:
-        """Upper triangular, with ``root @ root.T`` the covariance of the large coefficients."""
+        """Upper triangular, with  root root' = cov(large) = (R'PR + site precisions)^-1."""
         if not len(self.gram):
             return self.gram
         upper = linalg.cholesky(self.gram + np.diag(self.sites.precision), check_finite=False)
@@ -97,33 +99,35 @@ class Posterior:
 
     @cached_property
     def _standard_large(self) -> Array:
-        pull = self.problem.rotated.T @ (self.precision * self.problem.rotated_y)
+        pull = self.model.rotated.T @ (self.precision * self.model.rotated_y)
         return self.root.T @ (pull + self.sites.shift)
 
     @cached_property
     def large(self) -> Array:
+        """E[large] = cov(large) (R'P U'y + site shifts)."""
         return self.root @ self._standard_large
 
     @cached_property
     def mean(self) -> Array:
-        """Of all d coefficients."""
-        return self._complete(self.large, self.problem.rotated_y)
+        """The posterior mean of all d coefficients:  atoms E[large] + E[small]."""
+        return self._complete(self.large, self.model.rotated_y)
 
     def respond(self, change: Array) -> Array:
         """How `mean` moves when `change`, a vector or several columns, is added to y."""
-        rotated = self.problem.basis.project(change)
-        pull = (self.problem.rotated.T * self.precision) @ rotated
+        rotated = self.model.basis.project(change)
+        pull = (self.model.rotated.T * self.precision) @ rotated
         return self._complete(self.root @ (self.root.T @ pull), rotated)
 
     def _complete(self, large: Array, rotated_y: Array) -> Array:
-        """Add to the large coefficients the ridge fit to what they leave."""
-        problem = self.problem
-        dual = problem.basis.lift(((rotated_y - problem.rotated @ large).T * self.precision).T)
-        return problem.atoms @ large + self.ridge * problem.design.correlate(dual)
+        """atoms large + small,  with the ridge fit  small = ridge Z'U P (U'y - R large)."""
+        model = self.model
+        dual = model.basis.lift(((rotated_y - model.rotated @ large).T * self.precision).T)
+        return model.atoms @ large + self.ridge * model.design.correlate(dual)
 
     @property
     def _ridge_freedom(self) -> float:
-        return float(self.ridge * self.problem.eigenvalues @ self.precision)
+        """sum of  ridge * eigenvalue / (noise + ridge * eigenvalue)."""
+        return float(self.ridge * self.model.eigenvalues @ self.precision)
 
     @property
     def freedom(self) -> float:
@@ -131,38 +135,48 @@ class Posterior:
         reach = np.sum((self.white @ self.root) ** 2, axis=1)
         return self._ridge_freedom + float(self.noise * self.precision @ reach)
 
-    def covariance(self) -> tuple[Array, Array]:
+    def covariance(self) -> LowRank:
         """A (d, k) factor and a diagonal that approximate the coefficients' covariance."""
         values, vectors = positive_eigenpairs(self.root @ self.root.T)
         directions = vectors * np.sqrt(values)
         lesser, main = directions[:, :-_DIRECTIONS], directions[:, -_DIRECTIONS:]
         factor = self._complete(main, np.zeros((len(self.precision), 1)))
         small = self.ridge * max(1 - self._ridge_freedom / len(factor), 0)
-        return factor, small + self.problem.atoms**2 @ np.sum(lesser**2, axis=1)
+        return LowRank(factor, small + self.model.atoms**2 @ np.sum(lesser**2, axis=1))
 
-    def log_evidence(self, prior: Mixture) -> float:
-        """EP's estimate of the log density of y, up to a constant for each degree of freedom."""
-        problem = self.problem
-        spare = problem.design.count - len(self.precision)
-        squares = self.precision @ problem.rotated_y**2 + problem.outside / self.noise
+    def log_evidence(self, prior: SpikeAndSlab) -> float:
+        """EP's estimate of the log density of y, up to a constant for each degree of freedom.
+
+        With E the covariance of the noise and the small coefficients' effect together, it is
+
+            (log det cov(large) - log det E - y'E^-1 y + large' cov(large)^-1 large) / 2 + gap
+
+        where the gap puts the prior in place of the sites.
+        """
+        model = self.model
+        spare = model.design.count - len(self.precision)
+        squares = self.precision @ model.rotated_y**2 + model.outside / self.noise
         squares -= self._standard_large @ self._standard_large
         scale = np.log(self.precision).sum() - spare * np.log(self.noise)
         gap = prior.evidence_gap(self.sites, self.large, self.large_variance)
         return float((scale - squares) / 2 + np.log(np.diag(self.root)).sum() + gap)
 
-    def hold_out(self, probes: Array, count: float, prior: Mixture) -> HeldOut:
+    def hold_out(self, probes: Array, count: float, prior: SpikeAndSlab) -> HeldOut:
         """Predict one domain, of `count` degrees of freedom, without fitting again.
 
-        `probes` has orthonormal columns that span its rows of Z and y.
+        `probes`, Q, has orthonormal columns that span its rows of Z and y. With K the marginal
+        covariance of y, Gaussian conditioning gives the prediction errors e:
+
+            cov(e) = (Q'K^-1 Q)^-1        e = cov(e) Q'(y - Z mean) / noise
         """
-        problem, design = self.problem, self.problem.design
-        rotated = problem.basis.project(probes)
+        model, design = self.model, self.model.design
+        rotated = model.basis.project(probes)
         ridged = rotated * np.sqrt(1 - self.noise * self.precision + 1e-15)[:, None]
-        through = self.root.T @ ((problem.rotated.T * self.precision) @ rotated)
+        through = self.root.T @ ((model.rotated.T * self.precision) @ rotated)
         plain = (probes.T @ design.centre(probes) - ridged.T @ ridged) / self.noise
         values, vectors = positive_eigenpairs(plain - through.T @ through)
         colour = vectors / np.sqrt(values)
-        errors = colour.T @ (probes.T @ (problem.y - design.times(self.mean))) / self.noise
+        errors = colour.T @ (probes.T @ (model.y - design.times(self.mean))) / self.noise
         # The sites have seen these rows. The two gaps take that advantage away.
         gain = self.root @ through @ colour
         without = self.large - gain @ errors, self.large_variance + np.sum(gain**2, axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.sample import Rows
+from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.linear.wide.design import Matrix, stack_rows
 
 _FEWEST_APART = 4  # smaller sources are merged: an intercept each would use up their rows
@@ -15,14 +15,15 @@ _MOST_COPIES = 8  # so that one very common row does not outweigh the rest
 _NEGLIGIBLE = 0.01  # a row lighter than this, against the mean, counts as part of a row
 
 
-def arrange(sources: Sequence[Rows], target: Rows | None) -> tuple[list[Rows], Matrix]:
-    """The domains, the target first even if empty, and each source's part of each domain."""
-    given = [_prepare(rows) for rows in sources]
-    own = _prepare(target) if target else Rows(given[0].X[:0], np.empty(0), np.empty(0))
+def arrange(target: Sample, sources: Sequence[Sample]) -> tuple[list[Rows], Matrix]:
+    """The domains, the target first, and each source's part of each domain's rows."""
+    own, given = _prepare(target), [_prepare(source) for source in sources]
     sizes = np.array([len(rows.y) for rows in given], dtype=int)
     apart = sizes >= _FEWEST_APART
     domains = [own, *(given[k] for k in np.flatnonzero(apart))]
-    place = np.where(apart, np.cumsum(apart), len(domains))
+    place = np.where(
+        apart, np.searchsorted(np.flatnonzero(apart), np.arange(len(given))) + 1, len(domains)
+    )
     if not apart.all():
         X, y, weights = zip(*(given[k] for k in np.flatnonzero(~apart)), strict=True)
         domains.append(Rows(stack_rows(X), np.concatenate(y), np.concatenate(weights)))
@@ -30,11 +31,11 @@ def arrange(sources: Sequence[Rows], target: Rows | None) -> tuple[list[Rows], M
     return domains, sparse.csr_array(parts, shape=(len(given), len(domains)))
 
 
-def _prepare(rows: Rows) -> Rows:
-    X, y, weight = rows
-    weight = np.ones(len(y)) if weight is None else np.maximum(weight / np.max(weight), 1e-12)
-    X = sparse.csr_array(X, dtype=float) if sparse.issparse(X) else np.asarray(X, float)
-    X, y, weight = _merge_copies(X, np.asarray(y, float), weight)
+def _prepare(sample: Sample) -> Rows:
+    """Distinct rows, whose weights sum to sqrt(number of rows * Kish's effective number)."""
+    X = sparse.csr_array(sample.X) if sparse.issparse(sample.X) else sample.X
+    weight = np.ones(sample.count) if sample.weight is None else sample.weight
+    X, y, weight = _merge_copies(X, sample.y, np.maximum(weight / weight.max(), 1e-12))
     # Counting every row makes uneven weights overconfident; Kish's count overshrinks.
     every = np.minimum(weight / weight.mean() / _NEGLIGIBLE, 1).sum()
     return Rows(X, y, weight * np.sqrt(every / (weight @ weight)))
