@@ -1,11 +1,11 @@
 """Running our own threads in place of BLAS's, which scale poorly on tall, thin blocks."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 # More threads than this only queue for the interpreter lock.
 MAX_THREADS = 8
@@ -13,10 +13,10 @@ _borrowing = Lock()
 
 
 @cache
-def _blas() -> list[LibController]:
+def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (so that SciPy's own BLAS is among those found)
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -26,19 +26,15 @@ def borrow_blas_threads(wanted: int) -> Iterator[int]:
     That is never more than BLAS was allowed, so a user's thread limit is kept. The setting is
     process-wide, so one caller borrows at a time and the others get a single thread.
     """
-    libraries = _blas() if wanted > 1 else []
-    if not libraries or not _borrowing.acquire(blocking=False):
+    if wanted <= 1 or not _borrowing.acquire(blocking=False):
         yield 1
         return
-    before = [library.get_num_threads() for library in libraries]
     try:
-        for library in libraries:  # ThreadpoolController.limit takes as long as a small fit
-            library.set_num_threads(1)
         # The most of any library, since SCS brings a BLAS that is built for one thread.
-        yield min(wanted, max(before), MAX_THREADS)
+        allowed = max((library.num_threads for library in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1) if allowed > 1 else nullcontext():
+            yield min(wanted, allowed, MAX_THREADS)
     finally:
-        for library, threads in zip(libraries, before, strict=True):
-            library.set_num_threads(threads)
         _borrowing.release()
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -103,6 +104,23 @@ def test_the_thread_limit_is_restored():
         before = threadpool_info()
         Moments.from_arrays(X, y)
         assert threadpool_info() == before
+
+
+def test_the_users_limit_works_after_a_fit_in_a_worker_thread():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+from transfer_cvx import TransferRegressor
+
+X = np.random.default_rng(0).normal(size=(60, 21))
+with ThreadPoolExecutor(1) as worker:
+    worker.submit(TransferRegressor().fit, X[:, 1:], X[:, 0]).result()
+    with threadpool_limits(1):
+        print(max(library["num_threads"] for library in threadpool_info()))
+"""
+    two_threads = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=two_threads).strip() == b"1"
 
 
 def test_a_single_threaded_blas_among_others_does_not_stop_threading():
