@@ -1,9 +1,10 @@
 """The harness: scenarios, methods, paired runs and their results."""
 
+from transfer_cvx.bench.cells import Cell
 from transfer_cvx.bench.draw import Draw, Scenario, Sweep
 from transfer_cvx.bench.holdout import Holdout
 from transfer_cvx.bench.methods import BASIC_METHODS, METHODS
-from transfer_cvx.bench.results import Cell, Results
+from transfer_cvx.bench.results import Results
 from transfer_cvx.bench.runner import run
 from transfer_cvx.bench.simulation import Simulation
 from transfer_cvx.bench.suites import full_suite, quick_suite

@@ -12,7 +12,7 @@ from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Rows, take_rows
+from transfer_cvx.data.sample import Rows, Sample, take_rows
 
 MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 

@@ -70,11 +70,11 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
 
 def _ridge(rows: Rows, prior: Linear) -> Linear:
     """Shrink the slopes towards `prior`, in standard units, by leave-one-out."""
-    spread = np.where(np.ptp(rows.X, axis=0) > 0, rows.X.std(axis=0), np.inf)
+    scale = np.where(np.ptp(rows.X, axis=0) > 0, rows.X.std(axis=0), np.inf)
     ridge = RidgeCV(RIDGE_PENALTIES).fit(
-        rows.X / spread, rows.y - prior.predict(rows.X), relative_weights(rows)
+        rows.X / scale, rows.y - prior.predict(rows.X), relative_weights(rows)
     )
-    return Linear(prior.intercept_ + ridge.intercept_, prior.coef_ + ridge.coef_ / spread)
+    return Linear(prior.intercept_ + ridge.intercept_, prior.coef_ + ridge.coef_ / scale)
 
 
 METHODS: dict[str, Any] = {

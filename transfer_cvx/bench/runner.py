@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from transfer_cvx._typing import Array
+from transfer_cvx.bench.cells import REFERENCE, Case, Trial
 from transfer_cvx.bench.draw import Draw, Method, Scenario, Sweep
 from transfer_cvx.bench.methods import METHODS, as_method
-from transfer_cvx.bench.results import REFERENCE, Case, Results, Trial
+from transfer_cvx.bench.results import Results
 
 DRAWS_PER_TASK = 25
 # Differences below this share of the risk are rounding: a fallback to the target's fit is a tie.
@@ -114,9 +115,9 @@ def _attempt(trial: Trial, method: Method, draw: Draw) -> tuple[Trial, Array | N
     except Exception as error:  # whatever a user's estimator raises is a result
         return replace(trial, error=f"{type(error).__name__}: {error}"), None
     bound = draw.bound(model) if draw.bound else None
-    spread = float(losses.var()) / draw.pool
+    variance = float(losses.var()) / draw.pool
     risk = float(losses.mean())
-    return replace(trial, risk=risk, pool_variance=spread, seconds=seconds, bound=bound), losses
+    return replace(trial, risk=risk, pool_variance=variance, seconds=seconds, bound=bound), losses
 
 
 def _paired(trial: Trial, losses: Array | None, reference: Array | None, pool: int) -> Trial:
@@ -125,5 +126,5 @@ def _paired(trial: Trial, losses: Array | None, reference: Array | None, pool: i
     gaps = losses - reference
     if abs(gaps).sum() <= TIE * abs(reference).sum():
         return replace(trial, difference=0.0)
-    spread = float(gaps.var()) / pool
-    return replace(trial, difference=float(gaps.mean()), difference_pool_variance=spread)
+    variance = float(gaps.var()) / pool
+    return replace(trial, difference=float(gaps.mean()), difference_pool_variance=variance)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -17,11 +17,13 @@ from transfer_cvx.theory import LinearPair
 
 CORRELATION = 0.5  # between neighbouring features in the target
 SIGNAL = 4.0  # variance of the target's best predictor; the noise has variance 1
-SHIFT_KINDS = ("dense", "sparse", "intercept")
+ShiftKind = Literal["dense", "sparse", "intercept"]
+Noise = Literal["gaussian", "heavy", "heteroscedastic", "misspecified"]
+SHIFT_KINDS = get_args(ShiftKind)
 
 # Each has variance 1 and is uncorrelated with the features, given one standard normal factor z of
 # those features, so the best linear predictor is the same under all.
-NOISES: dict[str, Callable[[Generator, Array], Array]] = {
+NOISES: dict[Noise, Callable[[Generator, Array], Array]] = {
     "gaussian": lambda rng, z: rng.standard_normal(len(z)),
     "heavy": lambda rng, z: rng.standard_t(3, len(z)) / math.sqrt(3),
     "heteroscedastic": lambda rng, z: rng.standard_normal(len(z)) * np.exp(0.75 * z - 0.75**2),
@@ -63,10 +65,10 @@ class Simulation:
     n_target: int = 60
     n_features: int = 20
     shift: float = 0.0
-    shift_kind: str = "dense"
+    shift_kind: ShiftKind = "dense"
     covariance_ratio: float = 1.0
     blind: int = 0
-    noise: str = "gaussian"
+    noise: Noise = "gaussian"
     other_shifts: tuple[float, ...] = ()
 
     measure = "exact excess risk"
@@ -89,8 +91,8 @@ class Simulation:
         # Rows are standard normal factors times a root of the covariance.
         rotation = np.linalg.qr(rng.standard_normal((d, d)))[0]
         target_root = rotation @ np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(d))).T
-        spread = np.where(np.arange(d) < d // 2, 1, self.covariance_ratio**-0.5)
-        source_root = (spread[:, None] * target_root)[: d - self.blind]
+        shrinkage = np.where(np.arange(d) < d // 2, 1, self.covariance_ratio**-0.5)
+        source_root = (shrinkage[:, None] * target_root)[: d - self.blind]
         target_cov, source_cov = (block_diag(1, r.T @ r) for r in (target_root, source_root))
 
         w = _scaled(np.append(0, rng.standard_normal(d)), target_cov, SIGNAL)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from transfer_cvx.bench.results import REFERENCE, Cell, Results, grouped
+from transfer_cvx.bench.cells import REFERENCE, Cell, grouped
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """`best` holds the (row, column) of each row's least mean."""
 
     title: str
@@ -23,9 +23,9 @@ class Table:
         return "\n".join([self.title, *body])
 
 
-def panels(results: Results) -> list[list[Cell]]:
+def panels(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Cells that can share a table: each sweep, and other scenarios of like measure and methods."""
-    by_case = grouped(results.cells, lambda cell: cell.case)
+    by_case = grouped(cells, lambda cell: cell.case)
 
     def panel(cell: Cell) -> tuple[object, ...]:
         case = cell.case
@@ -38,10 +38,10 @@ def panels(results: Results) -> list[list[Cell]]:
             *methods,
         )
 
-    return list(grouped(results.cells, panel).values())
+    return list(grouped(cells, panel).values())
 
 
-def means_table(cells: Sequence[Cell]) -> Table:
+def means_table(cells: Sequence[Cell]) -> TextTable:
     """A row for each case and a column for each method."""
     first = cells[0].case
     rows: list[list[str]] = []
@@ -56,33 +56,33 @@ def means_table(cells: Sequence[Cell]) -> Table:
     title += f"{first.measure}, mean ± standard error over {cells[0].draws} draws"
     header = [first.parameter or "scenario", *(cell.method for cell in row)]
     header += ["rate"] if first.rate else []
-    return Table(title, header, rows, frozenset(best))
+    return TextTable(title, header, rows, frozenset(best))
 
 
-def detail_tables(cells: Sequence[Cell]) -> list[Table]:
+def detail_tables(cells: Sequence[Cell]) -> list[TextTable]:
     """A table for each case, with a row for each method. Empty columns are left out."""
     tables = []
     for case, group in grouped(cells, lambda cell: cell.case).items():
         rows = [_details(cell) for cell in group]
         header = [name for name in rows[0] if any(row[name] != "-" for row in rows)]
         body = [[row[name] for name in header] for row in rows]
-        tables.append(Table(f"{case.label}: {case.measure}", header, body))
+        tables.append(TextTable(f"{case.label}: {case.measure}", header, body))
     return tables
 
 
-def failure_notes(results: Results) -> list[str]:
+def failure_notes(cells: Sequence[Cell]) -> list[str]:
     """A line for each cell with failed fits, giving its commonest error."""
     return [
         f"* {cell.method} failed on {cell.failures} of {cell.draws} draws of {cell.case.label}, "
         f"which its figures leave out: {max(cell.errors, key=cell.errors.__getitem__)}"
-        for cell in results.cells
+        for cell in cells
         if cell.failures
     ]
 
 
-def render_text(results: Results, details: bool) -> str:
-    tables = detail_tables(results.cells) if details else map(means_table, panels(results))
-    return "\n\n".join([*map(str, tables), *failure_notes(results)])
+def render_text(cells: Sequence[Cell], details: bool) -> str:
+    tables = detail_tables(cells) if details else map(means_table, panels(cells))
+    return "\n\n".join([*map(str, tables), *failure_notes(cells)])
 
 
 def with_error(value: float | None, error: float | None) -> str:

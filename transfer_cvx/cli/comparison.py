@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx import bench
-from transfer_cvx.bench.results import REFERENCE, Cell, Results
+from transfer_cvx.bench.cells import REFERENCE, Cell
+from transfer_cvx.bench.results import Results
 from transfer_cvx.bench.tables import with_error
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor

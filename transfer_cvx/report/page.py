@@ -8,8 +8,9 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from transfer_cvx.bench.results import Cell, Results
-from transfer_cvx.bench.tables import Table, detail_tables, failure_notes, means_table, panels
+from transfer_cvx.bench.cells import Cell
+from transfer_cvx.bench.results import Results
+from transfer_cvx.bench.tables import TextTable, detail_tables, failure_notes, means_table, panels
 from transfer_cvx.report.pictures import new_figure, plot_sweep
 
 STYLE = """
@@ -71,8 +72,8 @@ def render_page(
         *(_tag("pre" if "\n" in note else "p", note) for note in notes),
         _tag("p", f"{LEGEND} Seed {results.seed}."),
         _tag("p", BOUND) if any(cell.bound for cell in results.cells) else "",
-        *(_tag("p", note, "failure") for note in failure_notes(results)),
-        *(part for cells in panels(results) for part in _panel(cells)),
+        *(_tag("p", note, "failure") for note in failure_notes(results.cells)),
+        *(part for cells in panels(results.cells) for part in _panel(cells)),
     ]
     for caption, figure in (figures or {}).items():
         parts.append(f"<figure>{_image(figure, caption)}{_tag('figcaption', caption)}</figure>")
@@ -93,7 +94,7 @@ def _panel(cells: Sequence[Cell]) -> Iterator[str]:
     yield "</details>"
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     lines = ["".join(_tag("th", name) for name in table.header)]
     for i, row in enumerate(table.rows):
         kinds = ("best" if (i, j) in table.best else "" for j in range(len(row)))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter
 
 from transfer_cvx._typing import Array
-from transfer_cvx.bench.results import Cell, grouped
+from transfer_cvx.bench.cells import Cell, grouped
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.theory import LinearPair
 
@@ -51,8 +51,8 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
         style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
         axes.plot(x, mean, label=_literal(method), markersize=4, **{"linewidth": 1.3, **style})
         # The band is symmetric on a logarithmic axis, so a wide one cannot plunge to zero.
-        spread = 1 + error / np.where(mean > 0, mean, np.nan)
-        axes.fill_between(x, mean / spread, mean * spread, color=style["color"], alpha=0.12, lw=0)
+        factor = 1 + error / np.where(mean > 0, mean, np.nan)
+        axes.fill_between(x, mean / factor, mean * factor, color=style["color"], alpha=0.12, lw=0)
     bounded = [c for c in cells if c.method == "weak" and c.bound and c.bound < math.inf]
     if bounded:
         x, bound = np.array([(cell.case.value, cell.bound) for cell in bounded]).T

@@ -1,0 +1,144 @@
+"""Trials, and their summary for each case and method."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+REFERENCE = "target-only"
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A scenario, at one value of the swept `parameter` if there is one, and its known `rate`."""
+
+    scenario: str
+    measure: str
+    parameter: str | None = None
+    value: float | None = None
+    rate: float | None = None
+
+    @property
+    def label(self) -> str:
+        if self.parameter is None:
+            return self.scenario
+        return f"{self.scenario}, {self.parameter} = {self.value}"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method on one draw: a `risk`, or else an `error`.
+
+    `difference` is the risk less that of "target-only". The pool variances are the part of each
+    mean's sampling variance that is due to having finitely many target rows to hold out, which
+    further draws do not reduce.
+    """
+
+    case: Case
+    method: str
+    number: int
+    risk: float | None = None
+    pool_variance: float = 0.0
+    difference: float | None = None
+    difference_pool_variance: float = 0.0
+    bound: float | None = None
+    seconds: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one case, over the draws on which it did not fail. None means not known.
+
+    Attributes
+    ----------
+    mean, standard_error, median, q90, q99 : float
+        Of the risk.
+    difference, difference_error : float
+        Mean risk less that of "target-only" on the same draws, and its standard error.
+    negative_transfer : float
+        Share of draws on which the method did worse than "target-only".
+    bound, within_bound : float
+        Median of the theorem's bound, and the share of draws on which the risk kept to it.
+    seconds : float
+        Median time of a fit.
+    errors : dict of message to count
+    """
+
+    case: Case
+    method: str
+    draws: int
+    failures: int
+    mean: float | None
+    standard_error: float | None
+    median: float | None
+    q90: float | None
+    q99: float | None
+    difference: float | None
+    difference_error: float | None
+    negative_transfer: float | None
+    bound: float | None
+    within_bound: float | None
+    seconds: float | None
+    errors: dict[str, int]
+
+    def record(self) -> dict[str, Any]:
+        """A flat dictionary, with None for an infinite bound."""
+        fields = asdict(self)
+        return {**fields.pop("case"), **fields} | (
+            {"bound": None} if self.bound == math.inf else {}
+        )
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Items by key, in order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def cell_of(trials: Sequence[Trial]) -> Cell:
+    """The summary of one method's trials on one case."""
+    done = [t for t in trials if t.error is None]
+    paired = [t for t in done if t.difference is not None]
+    bounded = [t for t in done if t.bound is not None]
+    risks, differences = _column(done, "risk"), _column(paired, "difference")
+    return Cell(
+        case=trials[0].case,
+        method=trials[0].method,
+        draws=len(trials),
+        failures=len(trials) - len(done),
+        mean=_of(np.mean, risks),
+        standard_error=_standard_error(risks, _column(done, "pool_variance")),
+        median=_of(np.median, risks),
+        q90=_of(np.quantile, risks, 0.9),
+        q99=_of(np.quantile, risks, 0.99),
+        difference=_of(np.mean, differences),
+        difference_error=_standard_error(differences, _column(paired, "difference_pool_variance")),
+        negative_transfer=_of(np.mean, differences > 0),
+        bound=_of(np.median, _column(bounded, "bound")),
+        within_bound=_of(np.mean, _column(bounded, "risk") <= _column(bounded, "bound")),
+        seconds=_of(np.median, _column(done, "seconds")),
+        errors=dict(Counter(t.error for t in trials if t.error is not None)),
+    )
+
+
+def _column(trials: Sequence[Trial], field: str) -> Any:
+    return np.array([getattr(trial, field) for trial in trials], float)
+
+
+def _of(statistic: Callable[..., Any], values: Any, *args: float) -> float | None:
+    return float(statistic(values, *args)) if len(values) else None
+
+
+def _standard_error(values: Any, pool_variances: Any) -> float | None:
+    if len(values) < 2:
+        return None
+    return math.sqrt(values.var(ddof=1) / len(values) + pool_variances.mean())
