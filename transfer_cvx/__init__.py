@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from transfer_cvx.estimators.regressor import TransferRegressor as TransferRegressor
+__version__ = "0.1.0"
 
 # Names load on first use, so that `transfer-cvx --help` does not wait for scikit-learn.
 _HOMES = {
@@ -14,6 +13,7 @@ _HOMES = {
     "NormBall": "geometry.constraints",
     "PaperConstants": "linear.calibration",
     "Rows": "data.sample",
+    "SolverError": "geometry.solvers.check",
     "SubsetTransferRegressor": "estimators.subsets",
     "SumTo": "geometry.constraints",
     "TargetKFold": "estimators.splitter",
@@ -27,14 +27,35 @@ _HOMES = {
     "select_from_losses": "estimators.selection",
     "select_from_models": "estimators.selection",
 }
-__all__ = list(_HOMES)
 
+# Type checkers must not see `__getattr__`, or they would accept any name.
+if TYPE_CHECKING:
+    from transfer_cvx.data.moments import Moments as Moments
+    from transfer_cvx.data.sample import Rows as Rows
+    from transfer_cvx.datasets import load_flights as load_flights
+    from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
+    from transfer_cvx.estimators.regressor import TransferRegressor as TransferRegressor
+    from transfer_cvx.estimators.selection import select_from_losses as select_from_losses
+    from transfer_cvx.estimators.selection import select_from_models as select_from_models
+    from transfer_cvx.estimators.splitter import TargetKFold as TargetKFold
+    from transfer_cvx.estimators.subsets import SubsetTransferRegressor as SubsetTransferRegressor
+    from transfer_cvx.geometry.constraints import Monotone as Monotone
+    from transfer_cvx.geometry.constraints import NormBall as NormBall
+    from transfer_cvx.geometry.constraints import SumTo as SumTo
+    from transfer_cvx.geometry.ellipsoid import Ellipsoid as Ellipsoid
+    from transfer_cvx.geometry.solvers.check import SolverError as SolverError
+    from transfer_cvx.linear.calibration import PaperConstants as PaperConstants
+    from transfer_cvx.tables.saving import load_model as load_model
+    from transfer_cvx.tables.saving import load_moments as load_moments
+    from transfer_cvx.tables.saving import save_model as save_model
+    from transfer_cvx.tables.saving import save_moments as save_moments
+else:
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

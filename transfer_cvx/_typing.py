@@ -1,6 +1,12 @@
 """Type names shared by every layer."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+
+# As in typeshed: `T | MaybeNone` is None only under options that the caller did not choose,
+# so a type checker checks each use as a T and does not demand a test for None.
+MaybeNone: TypeAlias = Any

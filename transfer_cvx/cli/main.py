@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from transfer_cvx import __version__
 from transfer_cvx.cli import bench, compare, fit, predict, summarize
 
 COMMANDS = (fit, predict, compare, summarize, bench)
@@ -29,6 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         command.add_parser(subparsers)

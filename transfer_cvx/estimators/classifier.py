@@ -11,9 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from transfer_cvx._options import Algorithm, FiniteCalibration
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import predictions
-from transfer_cvx.estimators.selection import check_choices, select_from_models
+from transfer_cvx.estimators.selection import SelectionOptions, check_choices, select_from_models
 from transfer_cvx.finite.certificate import certify_finite
 from transfer_cvx.finite.sets import choose, excess_bound
 from transfer_cvx.finite.stumps import Stump, Stumps
@@ -67,9 +68,9 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         self,
         candidates: Sequence[Any] | None = None,
         *,
-        method: str = "strong",
+        method: Algorithm = "strong",
         tau: float = 0.05,
-        calibration: str = "auto",
+        calibration: FiniteCalibration = "auto",
         target: Hashable | None = None,
     ) -> None:
         self.candidates = candidates
@@ -115,7 +116,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit_candidates(self, models: Sequence[Any], X: Any, y: Any, sample_domain: Any) -> None:
-        options = {"method": self.method, "tau": self.tau, "calibration": self.calibration}
+        options = SelectionOptions(method=self.method, tau=self.tau, calibration=self.calibration)
         selection = select_from_models(
             models, X, y, sample_domain, target=self.target, loss="zero-one", **options
         )

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import column_or_1d
 
-from transfer_cvx._options import check_choice
+from transfer_cvx._options import LossName, check_choice
 from transfer_cvx.finite.calibration import LossKind
 from transfer_cvx.finite.candidates import LossTable, tiles
 
@@ -33,7 +33,7 @@ def predictions(model: Any, X: Any) -> NDArray[Any]:
     return np.asarray(predict(X))
 
 
-def model_losses(models: Sequence[Any], X: Any, y: Any, loss: str | Loss) -> NDArray[Any]:
+def model_losses(models: Sequence[Any], X: Any, y: Any, loss: LossName | Loss) -> NDArray[Any]:
     """Each model's loss on each row, of shape (rows, models)."""
     if not isinstance(models, Sequence) or not len(models):
         raise ValueError(f"The candidates must be a list of fitted models, not {models!r}.")
@@ -61,7 +61,7 @@ def model_losses(models: Sequence[Any], X: Any, y: Any, loss: str | Loss) -> NDA
     return np.stack(columns).T
 
 
-def _named(loss: str | Loss, models: Sequence[Any]) -> Loss:
+def _named(loss: LossName | Loss, models: Sequence[Any]) -> Loss:
     if callable(loss):
         return loss
     if loss == "auto":
@@ -72,7 +72,7 @@ def _named(loss: str | Loss, models: Sequence[Any]) -> Loss:
             'loss="auto" needs scikit-learn classifiers only, or regressors only; '
             f"pass one of {list(LOSSES)} or a function."
         )
-    check_choice("loss", loss, ("auto", *LOSSES))
+    check_choice("loss", loss, get_args(LossName))
     return LOSSES[loss]
 
 

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from transfer_cvx._options import Calibration, Method, SolverName
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, MaybeNone
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.sample import Sample
@@ -177,17 +177,17 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         return any(source.meets for source in self.certificate_.sources)
 
     @property
-    def target_set_(self) -> Ellipsoid | None:
+    def target_set_(self) -> Ellipsoid | MaybeNone:
         fit = self.result_
         return fit.target_set and fit.frame.in_user_units(fit.target_set)
 
     @property
-    def inner_target_set_(self) -> Ellipsoid | None:
+    def inner_target_set_(self) -> Ellipsoid | MaybeNone:
         outer = self.target_set_ if self.certificate_.method == "strong" else None
         return outer and outer.with_bound(outer.bound / WIDENING)
 
     @property
-    def source_set_(self) -> Ellipsoid | None:
+    def source_set_(self) -> Ellipsoid | MaybeNone:
         fit = self.result_
         return fit.source_set and fit.frame.in_user_units(fit.source_set)
 

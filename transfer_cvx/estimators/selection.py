@@ -2,17 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx._options import check_choice, check_tau
+from transfer_cvx._options import Algorithm, FiniteCalibration, LossName, check_choice, check_tau
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
-from transfer_cvx.finite.calibration import CALIBRATIONS
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_finite
-from transfer_cvx.finite.sets import METHODS, choose, excess_bound
+from transfer_cvx.finite.sets import choose, excess_bound
 
 HELD_OUT = "the rows are independent and no candidate was trained on them"
 
@@ -47,13 +46,22 @@ class Selection:
         return str(self.certificate)
 
 
+class SelectionOptions(TypedDict, total=False):
+    """The arguments that `select_from_models` passes to `select_from_losses`."""
+
+    method: Algorithm
+    tau: float
+    calibration: FiniteCalibration
+    max_loss: float | None
+
+
 def select_from_losses(
     source_losses: Any,
     target_losses: Any,
-    method: str = "strong",
+    method: Algorithm = "strong",
     *,
     tau: float = 0.05,
-    calibration: str = "auto",
+    calibration: FiniteCalibration = "auto",
     max_loss: float | None = None,
 ) -> Selection:
     """Choose the candidate that suits the target, with help from the source.
@@ -117,8 +125,8 @@ def select_from_models(
     sample_domain: Any,
     *,
     target: Hashable | None = None,
-    loss: str | Loss = "auto",
-    **options: Any,
+    loss: LossName | Loss = "auto",
+    **options: Unpack[SelectionOptions],
 ) -> Selection:
     """Choose among fitted models, by their losses on rows that none of them was trained on.
 
@@ -160,8 +168,11 @@ def select_from_models(
 
 
 def check_choices(
-    method: str, tau: float, calibration: str, calibrations: tuple[str, ...] = CALIBRATIONS
+    method: str,
+    tau: float,
+    calibration: str,
+    calibrations: tuple[str, ...] = get_args(FiniteCalibration),
 ) -> None:
-    check_choice("method", method, METHODS)
+    check_choice("method", method, get_args(Algorithm))
     check_choice("calibration", calibration, calibrations)
     check_tau(tau)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Hashable, Iterable, Sized
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from transfer_cvx._options import Algorithm, SolverName, SubsetCalibration
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import pool, summarise
@@ -78,10 +79,10 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         self,
         subsets: Iterable[Iterable[int | str]] | None = None,
         *,
-        method: str = "strong",
+        method: Algorithm = "strong",
         tau: float = 0.05,
-        calibration: str = "auto",
-        solver: str = "auto",
+        calibration: SubsetCalibration = "auto",
+        solver: SolverName = "auto",
         fit_intercept: bool = True,
         target: Hashable | None = None,
     ) -> None:
@@ -95,7 +96,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
         """Fit on rows of every domain; `sample_domain` says which are the target's."""
-        check_choices(self.method, self.tau, self.calibration, ("auto", "gaussian"))
+        check_choices(self.method, self.tau, self.calibration, get_args(SubsetCalibration))
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )

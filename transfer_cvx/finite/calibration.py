@@ -14,7 +14,6 @@ from scipy.special import bdtrc, ndtri
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.algorithms import WIDENING
 
-CALIBRATIONS = ("auto", "adaptive", "root-n", "localized")
 # The inner localized set holds every candidate within 1/8 of its own worst excess risk.
 LOCALIZED_RATIO = 8.0
 EXACT_TOSSES = 1000

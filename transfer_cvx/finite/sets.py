@@ -21,7 +21,6 @@ from transfer_cvx.finite.candidates import Scores
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import Choice, Overlap
 
-METHODS = ("weak", "strong")
 # Among common members the source has already had its veto, and heeding it again costs more
 # when it is wrong than it gains when it is right. So its evidence counts for a fifth.
 SOURCE_SAY = 0.2

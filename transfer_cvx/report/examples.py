@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from transfer_cvx._options import Method
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
@@ -11,7 +12,7 @@ from transfer_cvx.report.pictures import new_figure, plot_modulus, plot_sets
 from transfer_cvx.theory import LinearPair
 
 
-def draw_sets(axes: Axes, source_coef: tuple[float, float], method: str = "weak") -> None:
+def draw_sets(axes: Axes, source_coef: tuple[float, float], method: Method = "weak") -> None:
     """Fit 20 target rows, whose true coefficients are (1, 1), with 400 source rows."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((20, 2)) @ [[1, 0.5], [0, 0.9]]
