@@ -1,11 +1,14 @@
 import json
-from pathlib import Path
+from dataclasses import fields
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.files_support import assert_same_moments, encoded, houses, write
+from tests.files_support import assert_same_moments, encoded
+from tests.tables.saved_files import CASES, FIXTURES, MOMENTS, SOURCE, TARGET, observe
 from transfer_cvx import (
     Moments,
     Rows,
@@ -15,14 +18,23 @@ from transfer_cvx import (
     save_model,
     save_moments,
 )
-from transfer_cvx.cli.main import main
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.calibration import PaperConstants
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.tables.documents import VERSION
 from transfer_cvx.tables.prediction import predict_table
+from transfer_cvx.tables.saving import read_summary, write_summary
+from transfer_cvx.tables.schema import KEYS, PARAMETERS
 
-FIXTURES = Path(__file__).with_name("fixtures")
-SOURCE, TARGET = houses(100, 1), houses(20, 2)
-MOMENTS = Moments.from_arrays(encoded(SOURCE), SOURCE.price)
+MODELS = ["command", *CASES]
+FILES = [*MODELS, "command-moments", "python-moments"]
+every_version = pytest.mark.parametrize(
+    "folder", [FIXTURES / f"v{v}" for v in range(1, VERSION + 1)], ids=lambda folder: folder.name
+)
+
+
+def load(name, path):
+    return (load_model if name in MODELS else load_moments)(path)
 
 
 def fitted(rows=20, **parameters):
@@ -72,48 +84,124 @@ def test_only_fitted_models_and_moments_are_saved(tmp_path):
         save_moments(fitted(), tmp_path / "site.json")
 
 
+@every_version
 @pytest.mark.parametrize(
-    ("kind", "damage"),
+    ("name", "damage"),
     [
-        ("model", lambda d: d.pop("result")),
-        ("model", lambda d: d["result"].update(intercept="nan")),
-        ("model", lambda d: d["result"]["coef"]["values"].pop()),
-        ("model", lambda d: d["encoding"]["terms"].pop()),
-        ("model", lambda d: d["parameters"].update(colour="red")),
-        ("moments", lambda d: d["moments"].update(count=0)),
-        ("moments", lambda d: d["terms"].pop()),
+        ("command", lambda d: d["result"].update(intercept="nan")),
+        ("command", lambda d: d["result"].update(certificate=None)),
+        ("command", lambda d: d["result"]["coef"]["values"].pop()),
+        ("command", lambda d: d["result"]["feature_names"].pop()),
+        ("command", lambda d: d["encoding"]["terms"].pop()),
+        ("command", lambda d: d["parameters"].update(colour="red")),
+        ("narrow", lambda d: d["result"].update(coef={"shape": [2], "values": [1, 2]})),
+        ("command-moments", lambda d: d["moments"].update(count=0)),
+        ("command-moments", lambda d: d["terms"].pop()),
     ],
 )
-def test_a_damaged_file_is_refused(tmp_path, kind, damage):
-    document = json.loads((FIXTURES / f"{kind}-v{VERSION}.json").read_text())
+def test_a_damaged_file_is_refused(tmp_path, folder, name, damage):
+    document = json.loads((folder / f"{name}.json").read_text())
     damage(document)
     (tmp_path / "bad.json").write_text(json.dumps(document))
-    with pytest.raises(ValueError, match="damaged"):
-        (load_model if kind == "model" else load_moments)(tmp_path / "bad.json")
+    with pytest.raises(ValueError, match="is damaged"):
+        load(name, tmp_path / "bad.json")
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_files_of_every_version_still_load(version):
-    recorded = FIXTURES / f"predictions-v{version}.csv"
-    found = predict_table(FIXTURES / f"model-v{version}.json", recorded, level=0.95)
-    rows = pd.read_csv(recorded)
-    np.testing.assert_allclose(found, rows.iloc[:, -3:], 1e-10)
-    X = pd.get_dummies(rows.iloc[:, :3], prefix_sep="=", dtype=float)
-    moments = load_moments(FIXTURES / f"moments-v{version}.json")
-    assert_same_moments(moments, Moments.from_arrays(X, rows.price))
+def key_paths(value, path=()):
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str):
+                yield (*path, key)
+            yield from key_paths(inner, (*path, key))
 
 
-if __name__ == "__main__":
-    # `python -m tests.tables.test_saving` writes the fixtures of a new format version.
-    from contextlib import chdir
-    from tempfile import TemporaryDirectory
+@every_version
+@pytest.mark.parametrize(
+    "name", ["command", "strong", "no-target", "wide", "command-moments", "python-moments"]
+)
+def test_a_file_with_any_key_missing_is_refused(tmp_path, folder, name):
+    document = json.loads((folder / f"{name}.json").read_text())
+    for *parents, key in list(key_paths(document)):
+        holder = reduce(getitem, parents, document)
+        value = holder.pop(key)
+        (tmp_path / "bad.json").write_text(json.dumps(document))
+        holder[key] = value
+        refusal = "not a transfer-cvx" if key == "format" else f"damaged: it lacks the key .*{key}'"
+        with pytest.raises(ValueError, match=refusal):
+            load(name, tmp_path / "bad.json")
 
-    model, moments, predictions = (
-        str(FIXTURES.resolve() / name.format(VERSION))
-        for name in ("model-v{}.json", "moments-v{}.json", "predictions-v{}.csv")
-    )
-    with TemporaryDirectory() as folder, chdir(folder):
-        source, target = write(SOURCE, "source.csv"), write(TARGET, "target.csv")
-        main(["fit", "--source", source, "--target", target, "--y", "price", "-o", model])
-        main(["summarize", target, "--y", "price", "-o", moments])
-        main(["predict", model, target, "--interval", "-o", predictions])
+
+@every_version
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_of_any_version_opens_whole(folder, name):
+    recorded = json.loads((folder / "record.json").read_text())[name]
+    model = load_model(folder / f"{name}.json")
+    found = observe(model)
+    assert recorded["certificate"].items() <= found["certificate"].items()
+    assert found["numbers"].keys() == recorded["numbers"].keys()
+    for part, numbers in recorded["numbers"].items():
+        np.testing.assert_allclose(found["numbers"][part], numbers, 1e-8, 1e-10, err_msg=part)
+    given = CASES[name][-1] if name in CASES else {}
+    expected = TransferRegressor(**given).get_params()
+    if "bounds" in given:
+        expected["bounds"] = ([0, 0, 0], given["bounds"][1])
+    assert model.get_params() == expected
+
+
+def test_a_version_1_route_is_named_only_where_the_file_shows_it():
+    routes = {name: load_model(FIXTURES / f"v1/{name}.json").certificate_.route for name in MODELS}
+    assert routes == dict.fromkeys(MODELS, "narrow") | {
+        "blend": "not recorded",
+        "wide-with-sets": "not recorded",
+        "wide": "wide",
+        "wide-no-intercept": "wide",
+    }
+
+
+@every_version
+def test_a_commands_model_predicts_a_raw_table_even_when_saved_again(tmp_path, folder):
+    save_model(load_model(folder / "command.json"), tmp_path / "again.json")
+    recorded = pd.read_csv(folder / "predictions.csv").iloc[:, -3:]
+    for path in (folder / "command.json", tmp_path / "again.json"):
+        found = predict_table(path, folder / "predictions.csv", level=0.95)
+        np.testing.assert_allclose(found, recorded, 1e-10)
+
+
+@every_version
+def test_moments_of_any_version_open_whole(folder):
+    assert_same_moments(load_moments(folder / "python-moments.json"), MOMENTS)
+    summary = read_summary(folder / "command-moments.json")
+    X = pd.get_dummies(TARGET.iloc[:, :3], prefix_sep="=", dtype=float)
+    assert_same_moments(summary.moments, Moments.from_arrays(X, TARGET.price))
+    assert (summary.y, summary.counts.rows) == ("price", 20)
+    assert {term.name for term in summary.terms} == set(X)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_saved_again_is_the_same_file(tmp_path, name):
+    path, again = FIXTURES / f"v{VERSION}/{name}.json", tmp_path / "again.json"
+    if name in MODELS:
+        save_model(load_model(path), again)
+    elif name == "command-moments":
+        write_summary(again, read_summary(path))
+    else:
+        save_moments(load_moments(path), again)
+    found, expected = (json.loads(file.read_text()) for file in (again, path))
+    assert list(key_paths(found)) == list(key_paths(expected))
+    if name in MODELS:  # another machine may round the posterior's mean differently
+        for document in (found, expected):
+            document["result"].pop("posterior")
+    assert found == expected
+
+
+def test_saving_again_does_not_grow_the_posterior(tmp_path):
+    save_model(fitted(), tmp_path / "first.json")
+    save_model(load_model(tmp_path / "first.json"), tmp_path / "second.json")
+    assert (tmp_path / "second.json").read_text() == (tmp_path / "first.json").read_text()
+
+
+def test_the_schema_leaves_nothing_out():
+    elsewhere = {Fit: {"encoding"}, Ellipsoid: {"matrix"}}
+    for kind, keys in KEYS.items():
+        assert {field.name for field in fields(kind)} == {*keys.values(), *elsewhere.get(kind, ())}
+    assert set(PARAMETERS) == set(TransferRegressor().get_params())

@@ -38,18 +38,18 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.fitting import fit_study
+    from transfer_cvx.tables.saving import write_model
 
     study = options.read_study(args, args.output)
-    model = fit_study(study, options.parameters(args, study))
-    intervals = model.result.coef_interval(args.level)
+    parameters = options.parameters(args, study)
+    result = fit_study(study, parameters)
+    intervals = result.coef_interval(args.level)
     if args.output:
-        model.save(args.output)
+        write_model(args.output, result, parameters)
     if args.json:
-        print(json.dumps(_record(study, model.result, intervals, args.level), indent=2))
+        print(json.dumps(_record(study, result, intervals, args.level), indent=2))
     else:
-        print(
-            *map(describe.printable, _lines(study, model.result, intervals, args.level)), sep="\n"
-        )
+        print(*map(describe.printable, _lines(study, result, intervals, args.level)), sep="\n")
 
 
 def _record(study: "Study", result: "Fit", intervals: "Array", level: float) -> dict[str, Any]:

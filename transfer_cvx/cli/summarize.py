@@ -25,8 +25,10 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from transfer_cvx.tables.saving import write_summary
+
     with options.working_on(args.files, args.output) as progress:
         summary, left_out = options.reader(args, progress).summarize(args.files)
-    summary.save(args.output)
+    write_summary(args.output, summary)
     lines = [describe.counts_line(f"Wrote {args.output}", summary.counts)] if summary.counts else []
     print(*map(describe.printable, [*lines, *describe.left_out_lines(left_out)]), sep="\n")

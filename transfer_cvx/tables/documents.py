@@ -1,9 +1,10 @@
-"""Dataclasses as versioned JSON. Only the declared types are built, so a file cannot run code."""
+"""Records as versioned JSON. Only the declared types are built, so a file cannot run code."""
 
 import json
 import math
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import cattrs
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.tables.output import FilePath, write_text
 
-VERSION = 1
+VERSION = 2
 T = TypeVar("T")
+Document = dict[str, Any]
 
 
 def number(value: float) -> float | str:
@@ -20,29 +22,66 @@ def number(value: float) -> float | str:
     return float(value) if math.isfinite(value) else str(value)
 
 
-def _array(array: Array) -> dict[str, Any]:
+def _array(array: Array) -> Document:
     values = array.ravel().tolist()
     finite = np.isfinite(array).all()
     return {"shape": array.shape, "values": values if finite else list(map(number, values))}
 
 
-_converter = cattrs.Converter()
-_converter.register_unstructure_hook(float, number)
-_converter.register_unstructure_hook(int, int)
-_converter.register_unstructure_hook(bool, bool)
-_converter.register_unstructure_hook_func(lambda kind: kind == Array, _array)
-_converter.register_structure_hook_func(
+converter = cattrs.Converter(detailed_validation=False)
+converter.register_unstructure_hook(float, number)
+converter.register_unstructure_hook(int, int)
+converter.register_unstructure_hook(bool, bool)
+converter.register_unstructure_hook_func(lambda kind: kind == Array, _array)
+converter.register_structure_hook_func(
     lambda kind: kind == Array,
     lambda data, _: np.array(data["values"], np.float64).reshape(data["shape"]),
 )
 
 
-def write_document(path: FilePath, kind: str, content: object) -> None:
+def declare(
+    kind: type,
+    attributes: Mapping[str, str],
+    build: Callable[..., Any] | None = None,
+    **saved_as: Any,
+) -> None:
+    """Save `kind` as an object with these keys, each holding the attribute that it maps to.
+
+    Every key is required, whatever the class's defaults. `build` stands in for the constructor,
+    and `saved_as` for an attribute's annotation.
+    """
+    types = get_type_hints(kind) | saved_as
+
+    def write(record: Any) -> Document:
+        return {
+            key: converter.unstructure(getattr(record, name), types[name])
+            for key, name in attributes.items()
+        }
+
+    def read(data: Document, _: type) -> Any:
+        values = {name: entry(data, key, types[name]) for key, name in attributes.items()}
+        return (build or kind)(**values)
+
+    converter.register_unstructure_hook(kind, write)
+    converter.register_structure_hook(kind, read)
+
+
+def entry(data: Document, key: str, kind: Any) -> Any:
+    """`data[key]` as a `kind`. A `KeyError` gives the whole path to what is missing."""
+    value = data[key]
+    try:
+        return converter.structure(value, kind)
+    except KeyError as error:
+        raise KeyError(f"{key}.{error.args[0]}") from None
+
+
+def write_document(path: FilePath, kind: str, content: Document) -> None:
     document = {"format": f"transfer-cvx {kind}", "version": VERSION}
-    write_text(path, json.dumps(document | _converter.unstructure(content), allow_nan=False) + "\n")
+    write_text(path, json.dumps(document | content, allow_nan=False) + "\n")
 
 
-def read_document(path: FilePath, kind: str, content: type[T]) -> T:
+def read_document(path: FilePath, kind: str, read: Callable[[Document], T]) -> T:
+    """What `read` makes of the file, once that is known to be of this kind and a known version."""
     with Path(path).open("rb") as file:
         try:
             # A table given by mistake may be huge, so only what starts as an object is read.
@@ -53,13 +92,14 @@ def read_document(path: FilePath, kind: str, content: type[T]) -> T:
     if not document or found != f"transfer-cvx {kind}":
         actual = f", but a {found} file" if str(found).startswith("transfer-cvx ") else ""
         raise ValueError(f"{path} is not a transfer-cvx {kind} file{actual}")
-    if document.get("version") != VERSION:
+    if "version" in document and document["version"] not in range(1, VERSION + 1):
         raise ValueError(
-            f"{path} has format version {document.get('version')!r} and this release reads "
-            f"version {VERSION}; for a newer file, upgrade transfer-cvx"
+            f"{path} has format version {document['version']!r} and this release reads "
+            f"versions 1 to {VERSION}; for a newer file, upgrade transfer-cvx"
         )
     try:
-        return _converter.structure(document, content)
-    except cattrs.BaseValidationError as error:
-        fault = cattrs.transform_error(error)[0]
-        raise ValueError(f"{path} is damaged: {fault}; write it again") from None
+        return read(document)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks the key {error}; write it again") from None
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged: {error}; write it again") from None

@@ -11,8 +11,8 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.linear import pipeline
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.tables.saving import Model
 from transfer_cvx.tables.study import Study
 from transfer_cvx.tables.text import fold, suggest
 
@@ -53,9 +53,9 @@ def _places(name: str | None, terms: Sequence[Term], left_out: Mapping[str, str]
     raise ValueError(f"there is no coefficient {name!r} to limit; {advice}")
 
 
-def fit_study(study: Study, parameters: dict[str, Any]) -> Model:
+def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     """The fit of `TransferRegressor(**parameters)`, without the wait to import scikit-learn."""
     sources = {name: source.data for name, source in study.sources.items()}
     result = pipeline.fit(Domains.given(sources, study.target.data), Settings(**parameters))
     names = tuple(term.name for term in study.encoding.terms)
-    return Model(parameters, replace(result, feature_names=names), study.encoding)
+    return replace(result, feature_names=names, encoding=study.encoding)

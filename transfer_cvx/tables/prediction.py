@@ -14,7 +14,7 @@ from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.tables.batches import batches
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table
-from transfer_cvx.tables.saving import Model
+from transfer_cvx.tables.saving import read_model
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,14 @@ class Predictor:
     """A model file, ready for tables whose columns are matched to its own by name."""
 
     def __init__(self, path: FilePath) -> None:
-        model = Model.load(path)
-        self.result = model.result
+        self.result, _ = read_model(path)
         names = self.result.feature_names
         if not names:
             raise ValueError(f"{path} does not name its features; fit it on a data frame")
         # A model saved from Python knows no stand-in for a gap, so such rows get no prediction.
         unknown = np.full(len(names), np.nan)
-        self.fills_gaps = model.encoding is not None
-        self.encoding = model.encoding or Encoding("", tuple(map(Term, names)), unknown)
+        self.fills_gaps = self.result.encoding is not None
+        self.encoding = self.result.encoding or Encoding("", tuple(map(Term, names)), unknown)
 
     def open(self, path: Path, options: ReadOptions) -> Table:
         wanted = [*self.encoding.columns.numbers, *self.encoding.columns.categories]

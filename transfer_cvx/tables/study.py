@@ -17,7 +17,8 @@ from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import WIDE_CELLS, Counts, EncodedDomain, Tally, check_limit
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
-from transfer_cvx.tables.saving import Summary
+from transfer_cvx.tables.saving import read_summary
+from transfer_cvx.tables.schema import Summary
 from transfer_cvx.tables.text import fold, label, suggest
 
 TOTALS = {"total", "totals", "total:", "grand total", "sum"}
@@ -129,7 +130,7 @@ class Reader:
         return columns
 
     def _summary(self, path: Path) -> Summary:
-        summary = Summary.load(path)
+        summary = read_summary(path)
         if not summary.terms:
             raise ValueError(f"{path} does not name its features; make it from a data frame")
         if summary.y is not None and fold(summary.y) != fold(self.roles.y):

@@ -1,0 +1,194 @@
+"""The file format: every key, beside the attribute that it holds.
+
+The keys, on the left, are the format. If an attribute is renamed, only the right side changes.
+To add a field, add its key here and give its value for old files in `migration`. Then rewrite the
+fixtures with `python -m tests.tables.saved_files`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from transfer_cvx.data.cells import Term
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.geometry.constraints import check_bounds
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear.calibration import PaperConstants
+from transfer_cvx.linear.certificate import Certificate, SourceReport
+from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.posterior import LowRank, Posterior
+from transfer_cvx.tables.documents import Document, converter, declare, entry, number
+from transfer_cvx.tables.domain import Counts
+
+# In place of the argument, so that refitting a loaded model fails rather than ignores it.
+NOT_SAVED = "not saved: set this argument again before refitting"
+PARAMETERS = (
+    "method",
+    "tau",
+    "calibration",
+    "solver",
+    "fit_intercept",
+    "target",
+    "bounds",
+    "constraints",
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A moments file: the moments and, from a command, what their columns mean."""
+
+    moments: Moments
+    y: str | None = None
+    terms: tuple[Term, ...] = ()
+    counts: Counts | None = None
+
+    def __post_init__(self) -> None:
+        moments, size = self.moments, self.moments.mean.size
+        named = {len(names) for names in (self.terms, moments.feature_names) if names}
+        if (moments.mean.ndim, moments.scatter.shape) != (1, (size, size)) or named - {size - 1}:
+            raise ValueError("the names, mean and scatter differ in size")
+        totals = np.array([moments.count, moments.weight, moments.weight_squared], float)
+        if (
+            totals.min() <= 0
+            or not np.isfinite([*totals, *moments.mean, moments.scatter.sum()]).all()
+        ):
+            raise ValueError("the counts are not positive, or the moments not finite")
+
+
+KEYS: dict[type, dict[str, str]] = {
+    Fit: {
+        "intercept": "intercept",
+        "coef": "coef",
+        "feature_names": "feature_names",
+        "certificate": "certificate",
+        "frame": "frame",
+        "posterior": "belief",
+        "target_set": "target_set",
+        "source_set": "source_set",
+    },
+    Certificate: {
+        "method": "method",
+        "calibration": "calibration",
+        "tau": "tau",
+        "route": "route",
+        "target_rows": "target_rows",
+        "sources": "sources",
+        "lean": "lean",
+        "scope": "scope",
+        "risk_bound": "risk_bound",
+        "guarantee": "guarantee",
+    },
+    SourceReport: {
+        "name": "name",
+        "rows": "rows",
+        "share": "share",
+        "used": "used",
+        "meets": "meets",
+        "margin": "margin",
+        "certain": "certain",
+    },
+    Frame: {"origin": "origin", "shrink": "shrink", "intercept": "intercept"},
+    Posterior: {
+        "mean": "mean",
+        "covariance": "covariance",
+        "noise": "noise",
+        "dof": "dof",
+        "shares": "shares",
+    },
+    LowRank: {"factor": "factor", "diagonal": "diagonal"},
+    Ellipsoid: {"center": "center", "root": "root", "bound": "bound"},
+    Encoding: {"y": "y", "terms": "terms", "means": "means", "baselines": "baselines"},
+    Term: {"column": "column", "level": "level"},
+    PaperConstants: {
+        "c0": "c0",
+        "noise_variance": "noise_variance",
+        "misspecification": "misspecification",
+    },
+    Summary: {"moments": "moments", "y": "y", "terms": "terms", "counts": "counts"},
+    Moments: {
+        "count": "count",
+        "weight": "weight",
+        "weight_squared": "weight_squared",
+        "mean": "mean",
+        "scatter": "scatter",
+        "feature_names": "feature_names",
+    },
+    Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
+}
+_OPTIONS: dict[type, dict[str, Any]] = {
+    Fit: {"belief": Posterior | None},
+    Posterior: {"covariance": LowRank},
+    Ellipsoid: {"build": Ellipsoid.from_root},
+}
+for _kind, _keys in KEYS.items():
+    declare(_kind, _keys, **_OPTIONS.get(_kind, {}))
+
+
+def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
+    _check(fit := replace(fit, belief=_saved_posterior(fit)))
+    return {
+        "parameters": {name: _plain(name, parameters[name], len(fit.coef)) for name in PARAMETERS},
+        "result": converter.unstructure(fit),
+        "encoding": converter.unstructure(fit.encoding),
+    }
+
+
+def model_from(document: Document) -> tuple[Fit, dict[str, Any]]:
+    fit = replace(
+        entry(document, "result", Fit), encoding=entry(document, "encoding", Encoding | None)
+    )
+    _check(fit)
+    given = document["parameters"]
+    if unknown := set(given) - set(PARAMETERS):
+        raise ValueError(f"{min(unknown)!r} is not an argument of TransferRegressor")
+    return fit, {name: _restored(name, given[name]) for name in PARAMETERS}
+
+
+def _saved_posterior(fit: Fit) -> Posterior | None:
+    """The posterior without its factor's zero columns, of which every reload would add one."""
+    if fit.belief is None:
+        return None
+    C = fit.posterior.low_rank
+    return replace(fit.posterior, covariance=LowRank(C.factor[:, C.factor.any(axis=0)], C.diagonal))
+
+
+def _check(fit: Fit) -> None:
+    coef, encoding, frame = fit.coef, fit.encoding, fit.frame
+    if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
+        raise ValueError("the coefficients are not a list of finite numbers")
+    if encoding and not coef.shape == (len(encoding.terms),) == encoding.means.shape:
+        raise ValueError("the encoding does not match the coefficients")
+    if fit.feature_names and len(fit.feature_names) != len(coef):
+        raise ValueError("the names do not match the coefficients")
+    if not frame.origin.shape == frame.shrink.shape == (len(coef) + 1,):
+        raise ValueError("the frame does not match the coefficients")
+    shapes = set()
+    for region in filter(None, (fit.target_set, fit.source_set)):
+        shapes |= {region.center.shape, region.root.shape[1:]}
+    if isinstance(fit.belief, Posterior):
+        C = fit.belief.low_rank
+        shapes |= {fit.belief.mean.shape, C.factor.shape[:-1], C.diagonal.shape}
+    if shapes - {(frame.first_slope + len(coef),)}:
+        raise ValueError("the sets or the posterior do not match the coefficients")
+
+
+def _plain(name: str, value: Any, width: int) -> Any:
+    """An estimator's argument as JSON data."""
+    if isinstance(value, PaperConstants):
+        return converter.unstructure(value)
+    if name == "bounds" and value is not None:
+        return [list(map(number, side)) for side in check_bounds(value, width)]
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float | None) else NOT_SAVED
+
+
+def _restored(name: str, value: Any) -> Any:
+    if name == "calibration" and isinstance(value, dict):
+        return converter.structure(value, PaperConstants)
+    if name == "bounds" and value is not None:
+        return tuple(list(map(float, side)) for side in value)
+    return value
