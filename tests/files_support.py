@@ -46,7 +46,7 @@ def names(study):
 
 
 def assert_same_moments(found, expected):
-    found = found.aligned_with(expected)
+    found = found.with_columns(expected.feature_names, expected.n_features)
     assert found.count == expected.count
     np.testing.assert_allclose(found.mean, expected.mean, rtol=1e-10, atol=1e-12)
     scale = np.sqrt(np.outer(*[expected.scatter.diagonal() + 1e-12] * 2))
