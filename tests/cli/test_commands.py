@@ -177,7 +177,7 @@ def test_a_failure_is_one_line_and_changes_no_file(run, line, message):
     run(f"fit {DATA} -o model.json")
     model = Path("model.json").read_text()
     Path("cut.json").write_text(model[:200])
-    Path("newer.json").write_text(model.replace('"version": 1', '"version": 99'))
+    Path("newer.json").write_text(json.dumps(json.loads(model) | {"version": 99}))
     Path("empty.csv").touch()
     Path("out.csv").write_text("precious")
     write(NEW.assign(area="big"), "stray.csv")

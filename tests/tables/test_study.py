@@ -9,6 +9,7 @@ from transfer_cvx import Moments, Rows
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.tables import delimited, domain
 from transfer_cvx.tables import study as studies
+from transfer_cvx.tables.saving import write_summary
 
 SOURCE, TARGET = houses(400, 1), houses(40, 2)
 FEATURES = list(encoded(TARGET))
@@ -154,7 +155,7 @@ def test_summaries_of_sites_with_different_categories_stand_for_their_rows(tmp_p
     sites = {"north": SOURCE[SOURCE.city != "bergen"], "south": SOURCE[SOURCE.city != "new york"]}
     for name, table in sites.items():
         path = write(table.rename(columns=str.upper), tmp_path / f"{name}.csv")
-        reader().summarize([path])[0].save(tmp_path / name)
+        write_summary(tmp_path / name, reader().summarize([path])[0])
     target = write(TARGET, tmp_path / "target.csv")
     study = reader().separate([str(tmp_path / name) for name in sites], target)
     assert isinstance(study.target.data, Rows)
