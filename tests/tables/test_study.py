@@ -145,7 +145,7 @@ def test_the_feature_limit_is_counted_after_encoding_before_any_matrix_is_made(t
 @pytest.mark.usefixtures("_small_blocks")
 def test_a_long_table_over_the_limit_is_refused_at_its_first_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(domain, "MAX_FEATURES", 1)
-    monkeypatch.setattr(domain, "wide_share", lambda *_: 1.0)  # rows would otherwise be held
+    monkeypatch.setattr(domain, "may_be_wide", lambda *_: 1.0)  # rows would otherwise be held
     monkeypatch.setattr(studies, "WIDE_CELLS", 500)
     with pytest.raises(ValueError, match="2 features after encoding"):
         study_of(tmp_path, SOURCE, SOURCE, drop=("city",))

@@ -96,7 +96,7 @@ class Certificate(BaseCertificate):
     ----------
     route : {"narrow", "blend", "wide"}
         Which rule made the estimate: the one that works from moments, the one for more features
-        than the rows can settle, or both.
+        than the rows can settle, or both. A file of format version 1 may give "not recorded".
     sources : tuple of SourceReport
     lean : float
         How far the answer leans on the sources together: 0 is not at all, 1 is wholly.

@@ -61,7 +61,9 @@ class Frame:
     def design(self, X: Array) -> Array:
         """Rows of features in these coordinates, behind a column of ones if there is one."""
         Z = np.ones((len(X), self.first_slope + X.shape[1]))
-        np.multiply(X - self.origin[:-1], self.shrink[:-1], out=Z[:, self.first_slope :])
+        np.multiply(
+            X - self.origin[:-1], self.slope_unit / self.y_unit, out=Z[:, self.first_slope :]
+        )
         return Z
 
     def response(self, y: Array) -> Array:
