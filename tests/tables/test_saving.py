@@ -1,5 +1,5 @@
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import reduce
 from operator import getitem
 
@@ -74,7 +74,7 @@ def test_a_reloaded_model_does_not_refit_without_its_constraints(tmp_path):
 
 def test_reloaded_moments_keep_every_digit(tmp_path):
     save_moments(MOMENTS, tmp_path / "site.json")
-    np.testing.assert_equal(vars(load_moments(tmp_path / "site.json")), vars(MOMENTS))
+    np.testing.assert_equal(asdict(load_moments(tmp_path / "site.json")), asdict(MOMENTS))
 
 
 def test_only_fitted_models_and_moments_are_saved(tmp_path):

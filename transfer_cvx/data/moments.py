@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,7 +88,7 @@ class Moments:
         """Kish's effective number of rows: `count` if the weights are equal, else fewer."""
         return self.weight * (self.weight / self.weight_squared)
 
-    @property
+    @cached_property
     def variance(self) -> Array:
         """Of each feature, then of y; 0 for a constant column."""
         variance = self.scatter.diagonal() / self.weight
@@ -173,8 +174,20 @@ def pool(domains: Sequence[Moments]) -> Moments:
     """One domain out of several, in which every row counts alike."""
     if len(domains) == 1:
         return domains[0]
-    first, *rest = (domain.with_weight(domain.effective_count) for domain in domains)
-    return sum(rest, first)
+    domains = [
+        domain.with_columns(domains[0].feature_names, domains[0].n_features) for domain in domains
+    ]
+    rows, means = (
+        np.array([d.effective_count for d in domains]),
+        np.array([d.mean for d in domains]),
+    )
+    total = float(rows.sum())
+    mean = means[0] + rows @ (means - means[0]) / total
+    scatter = (means - mean).T * rows @ (means - mean)
+    for n, domain in zip(rows, domains, strict=True):
+        scatter += domain.scatter * (n / domain.weight)
+    names = next((d.feature_names for d in domains if d.feature_names), None)
+    return Moments(sum(d.count for d in domains), total, total, mean, scatter, names)
 
 
 def merge(*parts: Moments | None) -> Moments | None:

@@ -218,5 +218,13 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def _check_columns(self, X: Any) -> Any:
+        fit = getattr(self, "result_", None)
+        if (
+            fit
+            and not fit.feature_names
+            and type(X) is np.ndarray
+            and X.shape[1:] == fit.coef.shape
+        ):
+            return check_features(X)[0]  # scikit-learn's checks take longer than a few predictions
         check_is_fitted(self)
         return validate_data(self, check_features(X)[0], reset=False, skip_check_array=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Frame:
         """The rank of a design in which no varying column is collinear with others."""
         return self.first_slope + int(np.count_nonzero(self.shrink[:-1]))
 
-    @property
+    @cached_property
     def slope_unit(self) -> Array:
         """What a slope of 1 in these coordinates is in the user's units."""
         return np.where(self.shrink[:-1] > 0, self.shrink[:-1] / self.shrink[-1], 1.0)

@@ -26,9 +26,8 @@ class LowRank:
 
     def along(self, directions: Array) -> Array:
         """The variance z' C z for each row z."""
-        return (
-            np.square(directions @ self.factor).sum(axis=1) + np.square(directions) @ self.diagonal
-        )
+        image = directions @ self.factor
+        return np.einsum("ij,ij->i", image, image) + np.square(directions) @ self.diagonal
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class LinearSet:
         return Ellipsoid(self.best, self.form.matrix, self.bound, root=self.form.root)
 
     def resized(self, factor: float) -> "LinearSet":
-        return replace(self, bound=self.bound * factor)
+        return replace(self, bound=self.bound * factor, core=self.core * factor)
 
     def touch(self, source: "LinearSet") -> Overlap[Array]:
         """The feasibility program: whether the sets meet, with a member of both if they do."""
