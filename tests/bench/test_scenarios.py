@@ -25,7 +25,7 @@ def named(columns):
 def test_exact_risk_is_the_excess_error_on_many_rows(noise):
     scenario = Simulation("s", n_source=5, n_target=100_000, n_features=3, noise=noise)
     draw = scenario.draw(np.random.default_rng(0))
-    X, y, _ = draw.target
+    X, y, *_ = draw.target
     best, other = target_only(draw), Linear(0.5, np.array([1.0, 0, -1]))
     floor, error = (np.mean((y - model.predict(X)) ** 2) for model in (best, other))
     assert draw.losses(best) < 1e-3

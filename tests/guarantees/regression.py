@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from transfer_cvx import Moments, Rows, TransferRegressor
+from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.theory import LinearPair
-from transfer_cvx.theory.farthest import farthest
 
 TAU = 0.05
 PAPER = PaperConstants(c0=1.0, noise_variance=1.0)

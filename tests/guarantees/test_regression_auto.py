@@ -12,8 +12,8 @@ from scipy.stats import f as f_distribution
 
 from tests.guarantees.regression import TAU, assert_often_enough, for_all
 from transfer_cvx import Moments, Rows, TransferRegressor
+from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear import narrow, region
-from transfer_cvx.theory.farthest import farthest
 
 ESTIMATE = narrow.estimate
 

@@ -18,7 +18,7 @@ from tests.guarantees.regression import (
     proposition_8_eps,
 )
 from transfer_cvx import Moments, TransferRegressor
-from transfer_cvx.theory.farthest import farthest
+from transfer_cvx.geometry.farthest import farthest
 
 DRAWS = 200
 

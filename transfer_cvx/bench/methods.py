@@ -63,7 +63,7 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     model = clone(estimator, safe=False)
     if hasattr(model, "fit_moments") and any(isinstance(s, Moments) for s in draw.sources.values()):
         return model.fit_moments(draw.source_moments(), draw.target)
-    (X, y, weights), domain = draw.stacked()
+    (X, y, weights, *_), domain = draw.stacked()
     extra = {} if weights is None else {"sample_weight": weights}
     return model.fit(X, y, sample_domain=domain, **extra)
 

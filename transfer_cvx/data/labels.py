@@ -1,4 +1,4 @@
-"""Reading `sample_domain`: which rows have each label, and which labels mark the target."""
+"""Reading the labels of rows: their domains, which of those is the target, groups and times."""
 
 from collections.abc import Hashable, Iterable
 from numbers import Real
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx.data.sample import Index
-
 MAX_DOMAINS = 2_000
+
+Index = range | NDArray[np.intp]
 
 
 def rows_by_label(sample_domain: Any, n: int) -> dict[Hashable, Index]:
     """The rows of each label: numbers in order, then other labels as text."""
-    labels = check_labels(sample_domain, n)
+    labels = check_labels(sample_domain, "sample_domain", n)
     try:
         changes = labels[1:] != labels[:-1]
     except TypeError:  # pandas.NA refuses to be compared
@@ -23,7 +23,7 @@ def rows_by_label(sample_domain: Any, n: int) -> dict[Hashable, Index]:
     rows = {labels.item(index[0]): index for index in groups}
     if any(label is None or label != label for label in rows):
         raise _missing_labels()
-    order = sorted(rows, key=lambda k: (0, k) if isinstance(k, Real) else (1, str(k)))
+    order = sorted(rows, key=_label_order)
     return {label: rows[label] for label in order}
 
 
@@ -61,17 +61,61 @@ def _missing_labels() -> ValueError:
     return ValueError("sample_domain has missing labels; give every row a domain.")
 
 
-def check_labels(sample_domain: Any, n: int) -> NDArray[Any]:
-    """`sample_domain` as an array with one label per row."""
+def _label_order(label: Any) -> tuple[int, Any]:
+    return (0, label) if isinstance(label, Real) else (1, str(label))
+
+
+def check_labels(given: Any, name: str, n: int) -> NDArray[Any]:
+    """The argument `name` as an array with one label per row."""
     # A list keeps its labels as they are: NumPy would turn [1, "Oslo"] into text.
-    labels = np.asarray(sample_domain)
-    if isinstance(sample_domain, list) and labels.dtype.kind == "U":
-        labels = np.array(sample_domain, dtype=object)
+    labels = np.asarray(given)
+    if isinstance(given, list) and labels.dtype.kind == "U":
+        labels = np.array(given, dtype=object)
     if labels.shape not in ((n,), (n, 1)):
         raise ValueError(
-            f"sample_domain has shape {labels.shape} but X has {n} rows; give one label per row."
+            f"{name} has shape {labels.shape} but X has {n} rows; give one label per row."
         )
     return labels.reshape(n)
+
+
+def check_groups(sample_group: Any, n: int) -> NDArray[Any]:
+    groups = check_labels(sample_group, "sample_group", n)
+    if _any_missing(groups):
+        raise ValueError(
+            "sample_group has missing labels; give a row that stands alone a label of its own."
+        )
+    return groups
+
+
+def check_times(sample_time: Any, n: int) -> NDArray[Any]:
+    """Values that sort in order of time."""
+    times = check_labels(sample_time, "sample_time", n)
+    if not _any_missing(times) and isinstance(times.item(0), str):
+        try:
+            times = times.astype("datetime64[us]")
+        except ValueError as error:
+            raise ValueError(
+                f"sample_time holds text that is not a date like 2024-01-31 ({error}); "
+                "give numbers, or parse the dates first."
+            ) from None
+    if _any_missing(times):
+        raise ValueError("sample_time has missing values; fill them in, or drop those rows.")
+    return times
+
+
+def _any_missing(labels: NDArray[Any]) -> bool:
+    try:
+        return bool((labels != labels).any()) or (labels.dtype == object and None in set(labels))
+    except TypeError:  # pandas.NA refuses to be compared
+        return True
+
+
+def group_codes(groups: NDArray[Any]) -> NDArray[np.intp]:
+    """Each row's group as 0, 1, ..., numbered by label and so whatever the order of the rows."""
+    if groups.dtype != object:
+        return np.unique(groups, return_inverse=True)[1]
+    code = {label: at for at, label in enumerate(sorted(set(groups), key=_label_order))}
+    return np.fromiter(map(code.get, groups), np.intp, len(groups))
 
 
 def is_target(label: Hashable, target: Hashable | None) -> bool:

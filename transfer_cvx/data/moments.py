@@ -1,7 +1,7 @@
 """All that least squares needs to know of one domain."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import check_width, column_order
 from transfer_cvx.data.distributed import map_reduce
+from transfer_cvx.data.errors import ErrorProfile, Residuals
+from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.scan import scan
 
+# With fewer spare rows than this, residuals show too little to be worth reading.
+FEWEST_SPARE = 10
 # A column whose standard deviation is below this share of its mean varies by rounding alone.
 CONSTANT = 1e-13
 T = TypeVar("T")
@@ -42,6 +46,8 @@ class Moments:
         Weighted sums of products of deviations from `mean`.
     feature_names : tuple of str, or None
         Column names. Named moments are merged and fitted by name, not by position.
+    errors : ErrorProfile
+        What the rows showed about dependence and rare large errors.
 
     Examples
     --------
@@ -56,19 +62,28 @@ class Moments:
     mean: Array
     scatter: Array
     feature_names: tuple[str, ...] | None = None
+    errors: ErrorProfile = field(default_factory=ErrorProfile)
 
     @classmethod
-    def from_arrays(cls, X: Any, y: Any, sample_weight: Any = None) -> "Moments":
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+    ) -> "Moments":
         """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,) in one pass."""
-        return cls.from_batches([(X, y, sample_weight)])
+        return cls.from_batches([(X, y, sample_weight, sample_group, sample_time)])
 
     @classmethod
     def from_batches(cls, batches: Iterable[tuple[Any, ...]]) -> "Moments":
-        """Summarise batches `(X, y)` or `(X, y, sample_weight)`, holding one at a time."""
+        """Summarise batches `(X, y)`, or with more of the fields of `Rows`, one at a time."""
         total = None
         for batch in batches:
-            total = merge(total, summarise_batch(*batch))
-        return require_rows(total)
+            total = _join(total, _probed(*batch, before=total[0].count if total else 0))
+        moments, probe = require_rows(total)
+        return moments.judged_by(probe)
 
     @classmethod
     def from_dask(cls, data: Any, y: Any, sample_weight: Any = None) -> "Moments":
@@ -77,7 +92,8 @@ class Moments:
         For a data frame, `y` and `sample_weight` name columns and the rest are the features.
         For an array, they are arrays with one value per row.
         """
-        return require_rows(map_reduce(summarise_batch, merge, data, y, sample_weight))
+        moments, probe = require_rows(map_reduce(_probed, _join, data, y, sample_weight))
+        return moments.judged_by(probe)
 
     @property
     def n_features(self) -> int:
@@ -85,7 +101,12 @@ class Moments:
 
     @property
     def effective_count(self) -> float:
-        """Kish's effective number of rows: `count` if the weights are equal, else fewer."""
+        """The number of independent rows that these are worth."""
+        return self.count / self.errors.inflation
+
+    @property
+    def kish_count(self) -> float:
+        """What they would be worth if the weights were sampling weights, and not precisions."""
         return self.weight * (self.weight / self.weight_squared)
 
     @cached_property
@@ -111,11 +132,26 @@ class Moments:
             self.mean + share * gap,
             self.scatter + other.scatter + np.outer(gap, gap * (self.weight * share)),
             self.feature_names or other.feature_names,
+            ErrorProfile.average([self.errors, other.errors], [self.count, other.count]),
         )
 
     def __radd__(self, other: int) -> "Moments":
         """Let `sum` start from its 0."""
         return self if other == 0 else NotImplemented
+
+    def residuals(self, probe: Probe) -> Residuals:
+        """The residuals of least squares on `probe`, which holds some of these rows."""
+        varying = self.variance > 0
+        covariance = self.scatter / self.weight
+        covariance[~varying] = covariance[:, ~varying] = 0
+        return Residuals.of(probe, self.mean, covariance)
+
+    def judged_by(self, probe: Probe) -> "Moments":
+        """These moments with what `probe`, which holds some of their rows, shows of the errors."""
+        if self.count <= self.n_features + FEWEST_SPARE and not probe.rows.is_structured:
+            return self
+        errors = ErrorProfile.of(self.residuals(probe))
+        return self if errors == self.errors else replace(self, errors=errors)
 
     def with_weight(self, total: float) -> "Moments":
         """The same rows with their weights rescaled to sum to `total`."""
@@ -136,7 +172,10 @@ class Moments:
 
 
 def summarise(domains: Sequence[Sample | Moments]) -> list[Moments]:
-    """Each domain's moments, from one pass over the rows of those that have none yet."""
+    """Each domain's moments, from one pass over the rows of those that have none yet.
+
+    Their errors are not judged: see `Moments.judged_by`.
+    """
     samples = [domain for domain in domains if isinstance(domain, Sample)]
     found = iter(_scanned(samples) if samples else [])
     return [next(found) if isinstance(domain, Sample) else domain for domain in domains]
@@ -162,16 +201,26 @@ def _scanned(samples: Sequence[Sample]) -> list[Moments]:
     return totals
 
 
-def summarise_batch(X: Any, y: Any, sample_weight: Any = None) -> Moments | None:
-    """A batch's moments, or None if it is empty or weighs nothing."""
+def _probed(X: Any, y: Any, *columns: Any, before: int = 0) -> tuple[Moments, Probe] | None:
+    """A batch's moments and probe, or None if it is empty or weighs nothing."""
     if not (len(y) or np.shape(X)[0]):
         return None
-    sample = Sample.of(X, y, sample_weight).select()
-    return _scanned([sample])[0] if sample.count else None
+    sample = Sample.of(X, y, *columns).select()
+    return (_scanned([sample])[0], Probe.of(sample, before)) if sample.count else None
+
+
+def _join(*batches: tuple[Moments, Probe] | None) -> tuple[Moments, Probe] | None:
+    """Successive batches as one."""
+    present = [batch for batch in batches if batch]
+    total = merge(*(moments for moments, _ in present))
+    if total is None:
+        return None
+    probes = [probe.with_columns(total.feature_names) for _, probe in present]
+    return total, Probe.joined(probes, total.count)
 
 
 def pool(domains: Sequence[Moments]) -> Moments:
-    """One domain out of several, in which every row counts alike."""
+    """One domain out of several, in which each counts for what its rows are worth."""
     if len(domains) == 1:
         return domains[0]
     domains = [
@@ -187,7 +236,12 @@ def pool(domains: Sequence[Moments]) -> Moments:
     for n, domain in zip(rows, domains, strict=True):
         scatter += domain.scatter * (n / domain.weight)
     names = next((d.feature_names for d in domains if d.feature_names), None)
-    return Moments(sum(d.count for d in domains), total, total, mean, scatter, names)
+    counts = [domain.count for domain in domains]
+    errors = ErrorProfile.average([domain.errors for domain in domains], rows.tolist())
+    squares = sum(
+        n**2 / domain.kish_count for n, domain in zip(rows.tolist(), domains, strict=True)
+    )
+    return Moments(sum(counts), total, squares, mean, scatter, names, errors)
 
 
 def merge(*parts: Moments | None) -> Moments | None:

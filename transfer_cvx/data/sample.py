@@ -18,20 +18,25 @@ from transfer_cvx.data.containers import (
     refuse_non_finite,
     spans,
 )
-
-Index = range | NDArray[np.intp]
+from transfer_cvx.data.labels import Index, check_groups, check_times
 
 
 class Rows(NamedTuple):
-    """One domain's rows: `X` of shape (n, d), `y` of shape (n,) and optional weights."""
+    """One domain's rows: `X` of shape (n, d), and the rest of shape (n,).
+
+    `sample_group` labels rows that belong together, such as one patient's visits, and
+    `sample_time` says when each was seen.
+    """
 
     X: Any
     y: Any
     sample_weight: Any = None
+    sample_group: Any = None
+    sample_time: Any = None
 
 
 def take_rows(rows: Rows, index: Any) -> Rows:
-    """Some rows of arrays, with their weights if there are any."""
+    """Some rows of arrays, with whatever else is known of them."""
     return Rows(*(part if part is None else part[index] for part in rows))
 
 
@@ -44,9 +49,18 @@ class Sample:
     weight: Array | None
     feature_names: tuple[str, ...] | None
     index: Index
+    group: NDArray[Any] | None = None
+    time: NDArray[Any] | None = None
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "Sample":
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+    ) -> "Sample":
         X, names = check_features(X)
         n = X.shape[0]
         if n == 0:
@@ -59,7 +73,9 @@ class Sample:
                     "sample_weight has negative, NaN or infinite values; "
                     "give finite weights of at least 0."
                 )
-        return cls(X, check_column(y, "y", n), weight, names, range(n))
+        group = None if sample_group is None else check_groups(sample_group, n)
+        time = None if sample_time is None else check_times(sample_time, n)
+        return cls(X, check_column(y, "y", n), weight, names, range(n), group, time)
 
     @property
     def count(self) -> int:
@@ -68,6 +84,11 @@ class Sample:
     @property
     def n_features(self) -> int:
         return int(self.X.shape[1])
+
+    @property
+    def is_structured(self) -> bool:
+        """Whether the user has said how the rows hang together."""
+        return self.group is not None or self.time is not None
 
     def select(self, index: Index | None = None) -> "Sample":
         """The rows at `index` (by default these), less those of zero weight. X is not copied."""
@@ -83,12 +104,14 @@ class Sample:
         X = nw.from_native(self.X, eager_only=True).select(names or ()).to_native()
         return replace(self, X=X, feature_names=names)
 
-    def read(self, span: slice = slice(None)) -> "Sample":
+    def read(self, span: slice | NDArray[np.intp] = slice(None)) -> "Sample":
         """Some of the rows in float64, as views where the container allows. Sparse X stays so."""
-        rows = _indexer(self.index[span])
+        rows = _indexer(_subset(self.index, span))
         X, y = read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False)
-        weight = None if self.weight is None else self.weight[rows]
-        return Sample(X, y, weight, self.feature_names, range(len(y)))
+        weight, group, time = (
+            None if c is None else c[rows] for c in (self.weight, self.group, self.time)
+        )
+        return Sample(X, y, weight, self.feature_names, range(len(y)), group, time)
 
     def read_finite(self) -> "Sample":
         """Every row at once, for methods that make no pass of their own to find NaN."""
@@ -116,6 +139,12 @@ class Sample:
         if np.isinf(self.y).any():
             raise ValueError(f"y contains infinity in row {np.isinf(self.y).argmax()}; drop it.")
         refuse_non_finite(self.X, self.feature_names)
+
+
+def _subset(index: Index, span: slice | NDArray[np.intp]) -> Index:
+    if isinstance(span, slice):
+        return index[span]
+    return index.start + index.step * span if isinstance(index, range) else index[span]
 
 
 def _indexer(index: Index) -> slice | NDArray[np.intp]:

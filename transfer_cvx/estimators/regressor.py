@@ -72,7 +72,7 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
     """
 
     # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
-    __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
+    __metadata_request__fit = {"sample_domain": True, "sample_group": True, "sample_time": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -95,7 +95,15 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         self.bounds = bounds
         self.constraints = constraints
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+    ) -> Self:
         """Fit to the rows of all domains.
 
         Parameters
@@ -105,13 +113,19 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         sample_domain : array of shape (n,), or None
             Each row's domain; see `target`. None makes every row the target's.
         sample_weight : array of shape (n,), or None
-            Relative within each domain. Rows of weight 0 are left out.
+            Precisions, relative within each domain. Rows of weight 0 are left out.
+        sample_group : array of shape (n,), or None
+            Labels of rows that are not independent, such as one patient's visits.
+        sample_time : array of shape (n,), or None
+            When each row was seen, as numbers or dates. With neither this nor `sample_group`,
+            the rows' own order is searched for dependence.
         """
         settings = self._settings()
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = np.asarray(y)
-        sample = Sample.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), sample_weight)
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+        sample = Sample.of(X, y, sample_weight, sample_group, sample_time)
         return self._store(
             pipeline.fit(Domains.split(sample, sample_domain, self.target), settings)
         )

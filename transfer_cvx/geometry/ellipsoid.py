@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.linalg import factor
 
 if TYPE_CHECKING:
     import cvxpy

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
+from transfer_cvx import _linalg
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry import linalg
 from transfer_cvx.linear.frame import Frame
 
 # A part of less weight than this adds no columns to a mixture's low-rank covariance.
@@ -61,7 +61,7 @@ class Posterior:
     def low_rank(self) -> LowRank:
         """The covariance as a factor and a diagonal."""
         C = self.covariance
-        return C if isinstance(C, LowRank) else LowRank(linalg.factor(C).root.T, np.zeros(len(C)))
+        return C if isinstance(C, LowRank) else LowRank(_linalg.factor(C).root.T, np.zeros(len(C)))
 
     def about(self, point: Array) -> "Posterior":
         """The law centred on `point`:  E (w - point)(w - point)' = C + (mean - point)(...)'."""

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.moments import Moments, pool
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.linalg import factor
 from transfer_cvx.linear.frame import Frame, second_moments
 
 # Residual variance below this share of y's is rounding: the fit is exact.

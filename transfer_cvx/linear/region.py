@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.algorithms import WIDENING, Overlap
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.linalg import factor
 from transfer_cvx.linear.calibration import f_bound
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic

@@ -99,7 +99,7 @@ class _Spread:
 
 
 def migrate(document: Document) -> Document:
-    """A model or moments document in today's format. Moments are laid out as they were."""
+    """A model or moments document in today's format."""
     if document["version"] != 1:
         return document
     document = document | {"version": 2}
@@ -107,6 +107,9 @@ def migrate(document: Document) -> Document:
         if document["encoding"] is not None:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
         document["result"] = _result(document["result"], document["parameters"])
+    else:  # its rows were taken to be independent
+        errors = {"inflation": 1.0, "rarity": 1.0, "unevenness": 1.0}
+        document["moments"] = document["moments"] | {"errors": errors}
     return document
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -116,7 +117,9 @@ KEYS: dict[type, dict[str, str]] = {
         "mean": "mean",
         "scatter": "scatter",
         "feature_names": "feature_names",
+        "errors": "errors",
     },
+    ErrorProfile: {"inflation": "inflation", "rarity": "rarity", "unevenness": "unevenness"},
     Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
 }
 _OPTIONS: dict[type, dict[str, Any]] = {

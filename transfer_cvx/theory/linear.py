@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.farthest import farthest, nearest_to_axis
 from transfer_cvx.theory.bounds import TheoremBounds
-from transfer_cvx.theory.farthest import farthest, nearest_to_axis
 
 # Two predictors are the same if they differ by under 1e-12 of their size; this is its square.
 ROUNDING = 1e-24

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.linalg import eigh, factor
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.linalg import eigh
 from transfer_cvx.linear.narrow.update import SIZES, Prior
 from transfer_cvx.linear.quadratic import Quadratic
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from transfer_cvx.geometry.linalg import whitener
+from transfer_cvx._linalg import whitener
 from transfer_cvx.linear.narrow.priors import FACTORS, INTERCEPTS, TYPICAL_SIZE
 from transfer_cvx.linear.narrow.update import TEMPER, Likelihood, Prior
 from transfer_cvx.linear.quadratic import Quadratic

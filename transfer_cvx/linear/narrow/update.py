@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from transfer_cvx._linalg import eigh, whitener
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.linalg import eigh, whitener
 from transfer_cvx.linear.calibration import NOISE_ROWS, moderated_noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic

@@ -35,7 +35,7 @@ def _prepare(sample: Sample) -> Rows:
     """Distinct rows, whose weights sum to sqrt(number of rows * Kish's effective number)."""
     X = sparse.csr_array(sample.X) if sparse.issparse(sample.X) else sample.X
     weight = np.ones(sample.count) if sample.weight is None else sample.weight
-    X, y, weight = _merge_copies(X, sample.y, np.maximum(weight / weight.max(), 1e-12))
+    X, y, weight, *_ = _merge_copies(X, sample.y, np.maximum(weight / weight.max(), 1e-12))
     # Counting every row makes uneven weights overconfident; Kish's count overshrinks.
     every = np.minimum(weight / weight.mean() / _NEGLIGIBLE, 1).sum()
     return Rows(X, y, weight * np.sqrt(every / (weight @ weight)))

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.optimize import brentq
 
+from transfer_cvx._linalg import COLLINEAR, eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.linalg import COLLINEAR, eigh, factor
 
 
 def farthest(form: Ellipsoid, region: Ellipsoid) -> tuple[float, Array | None]:

@@ -1,0 +1,139 @@
+"""What rows are worth when their errors have a covariance sigma^2 S other than sigma^2 I.
+
+With Q the design's orthonormal basis, least squares then errs with the covariance sigma^2 Q'SQ
+in place of sigma^2 I. That matrix is the design effect.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from transfer_cvx._linalg import eigh
+from transfer_cvx._typing import Array
+from transfer_cvx.data.errors import components
+from transfer_cvx.data.errors.components import Codes, Components
+from transfer_cvx.data.errors.order import copies, is_series
+from transfer_cvx.data.errors.residuals import Residuals
+from transfer_cvx.data.labels import group_codes
+
+# Weights are precisions unless the residuals are against that by these log odds.
+SAMPLING_ODDS = 3.0
+
+
+@dataclass(frozen=True)
+class Discount:
+    """How the errors differ from independent ones whose precisions are the weights.
+
+    Attributes
+    ----------
+    effect : ndarray of shape (rank, rank)
+        The design effect, at least the identity.
+    dof : float
+        The factor, at most 1, on the residuals' degrees of freedom.
+    noise : float
+        The factor, at least 1, on their variance: a fit absorbs more than its share of S.
+    cause : {"order", "copies", "groups", "times", "weights"}
+        The structure with the largest effect.
+    """
+
+    effect: Array
+    dof: float
+    noise: float
+    cause: str
+
+    @property
+    def mean_effect(self) -> float:
+        return float(self.effect.trace()) / len(self.effect)
+
+
+def discount(residuals: Residuals, series_expected: bool = False) -> Discount | None:
+    """The envelope of the discounts for each structure that is stated or shown; None if none is."""
+    found = [*_dependence(residuals, series_expected), *_sampling_weights(residuals)]
+    if not found:
+        return None
+    effect = np.eye(residuals.rank)
+    for part in found:
+        excess, axes = eigh(part.effect - effect)
+        effect = effect + (axes * np.maximum(excess, 0)) @ axes.T
+    cause = max(found, key=lambda part: part.mean_effect).cause
+    dof, noise = min(part.dof for part in found), max(1.0, *(part.noise for part in found))
+    return Discount(effect, dof, noise, cause) if effect.trace() > 1.001 * len(effect) else None
+
+
+def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discount]:
+    rows = residuals.probe.rows
+    structures: list[tuple[str, Callable[[Array, Codes], Components], Codes]] = []
+    if not rows.is_structured:
+        if (originals := copies(residuals)) is not None:
+            structures.append(("copies", components.of_groups, originals))
+        elif is_series(residuals, series_expected):
+            structures.append(("order", components.of_series, np.arange(rows.count)))
+    groups = None if rows.group is None else group_codes(rows.group)
+    if groups is not None:
+        structures.append(("groups", components.of_groups, groups))
+    if rows.time is not None:
+        times = np.unique(rows.time, return_inverse=True)[1]
+        structures.append(("times", components.of_series, times))
+        if groups is not None and groups.any():  # each group's own series, end to end
+            panel = np.unique(groups * rows.count + times, return_inverse=True)[1]
+            structures.append(("groups", components.of_series, panel))
+    # Rows drawn singly keep only this share of each row's dependent neighbours.
+    neighbours = rows.count / residuals.probe.count if rows.is_structured else 1.0
+    for cause, rotate, codes in structures:
+        if codes.any():  # what all the rows have in common is the domain's own level
+            parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
+            yield _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
+
+
+def _sampling_weights(residuals: Residuals) -> Iterator[Discount]:
+    if residuals.probe.rows.weight is not None:
+        values = np.column_stack([residuals.basis, residuals.errors])
+        parts = components.of_weights(values, residuals.weight)
+        scores = log_likelihoods(parts)
+        if scores.max() > scores[0] + SAMPLING_ODDS:
+            yield _discount(residuals, parts, scores, "weights", 1.0)
+
+
+def log_likelihoods(parts: Components) -> Array:
+    """Whittle's approximation to the restricted likelihood, for each row s of the grid.
+
+    A component of leverage h leaves the residual e with 1 - h degrees of freedom, so
+
+        -2 log L = sum (1 - h_j) log s_j + (sum 1 - h_j) log(sum e_j^2 / s_j)
+    """
+    dof, power = _by_band(parts, _spare(parts)), _by_band(parts, parts.values[:, -1] ** 2)
+    if not power.any() or dof.sum() < 1:
+        return np.zeros(len(parts.variances))
+    return -(np.log(parts.variances) @ dof + dof.sum() * np.log(1 / parts.variances @ power)) / 2
+
+
+def _discount(
+    residuals: Residuals, parts: Components, scores: Array, cause: str, neighbours: float
+) -> Discount:
+    """The discount at the posterior mean of the variances s, with half the prior on independence.
+
+    effect = Q' diag(s) Q      dof = (sum (1 - h) s)^2 / sum (1 - h) s^2      (Satterthwaite)
+    """
+    weights = np.exp(scores - scores.max())
+    weights[0] *= len(weights) - 1
+    sizes, spare = _by_band(parts, parts.size), _by_band(parts, _spare(parts))
+    s = (
+        weights
+        / weights.sum()
+        @ (parts.variances / (parts.variances @ sizes / sizes.sum())[:, None])
+    )
+    Q, probed = parts.values[:, :-1], len(residuals.raw) / residuals.probe.count
+    effect = np.eye(residuals.rank) + (Q.T * (s[parts.band] - 1)) @ Q / (probed * neighbours)
+    if spare.sum() < 1e-6:
+        return Discount(effect, 1.0, 1.0, cause)
+    spare /= spare.sum()
+    return Discount(effect, float((spare @ s) ** 2 / (spare @ s**2)), float(1 / (spare @ s)), cause)
+
+
+def _spare(parts: Components) -> Array:
+    return parts.size - np.einsum("ij,ij->i", parts.values[:, :-1], parts.values[:, :-1])
+
+
+def _by_band(parts: Components, values: Array) -> Array:
+    return np.maximum(np.bincount(parts.band, values, parts.variances.shape[1]), 0)

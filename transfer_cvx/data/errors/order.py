@@ -1,0 +1,97 @@
+"""Whether the order of rows shows that they are dependent, and whether rows are copies."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.errors.residuals import Residuals
+
+# Standard errors by which neighbouring residuals must agree: on their own, and where the features
+# have shown, by ORDERED standard errors, that the rows are not in a random order.
+PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
+FEWEST_ROWS = 8
+# y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
+TURNS = 0.05
+# A resample of independent rows keeps 63% of them distinct; fewer than this are copies.
+DISTINCT = 0.55
+
+
+def is_series(residuals: Residuals, expected: bool = False) -> bool:
+    """Whether the rows are in an order, such as time's, along which errors are correlated.
+
+    Rows sorted by y, or by a feature on which y depends non-linearly, also have correlated
+    residuals. Such an order is a function of the rows, so it shows nothing, unless the feature is
+    a clock. If dependence is `expected`, it is enough that the features are not in random order.
+    """
+    X, y, errors = residuals.probe.rows.X, residuals.probe.rows.y, residuals.errors
+    if len(y) < FEWEST_ROWS or (not expected and _agreement(errors) <= SUGGESTIVE):
+        return False
+    steps = np.diff(X, axis=0)
+    steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
+    runs = np.zeros(len(y), np.intp)
+    if not any(map(_is_clock, steps.T)):
+        if _is_sorted(y):
+            return False
+        # Only the order among rows that tie on the sorted features is left to judge by.
+        runs[1:] = steps.any(axis=1).cumsum()
+        if 2 * runs[-1] > len(y):
+            return False
+    agreement = _agreement(_centred(errors[:, None], runs)[:, 0])
+    if agreement > PLAIN:
+        return True
+    if agreement <= SUGGESTIVE and not expected:
+        return False
+    features = _centred(residuals.basis, runs)
+    squares = np.square(features).sum(axis=0)
+    varying = squares > 1e-9
+    correlations = np.einsum("ij,ij->j", features[1:], features[:-1])[varying] / squares[varying]
+    return bool(correlations.sum() * np.sqrt(len(y)) > ORDERED * np.sqrt(len(correlations)))
+
+
+def copies(residuals: Residuals) -> NDArray[np.intp] | None:
+    """Each row's original, if many rows are exact copies that a discrete y does not explain."""
+    rows = residuals.probe.rows
+    responses = np.count_nonzero(np.diff(np.sort(rows.y))) + 1
+    if not FEWEST_ROWS <= responses <= DISTINCT * rows.count:
+        return None
+    # With an arbitrary projection standing for the row, equal rows are found in one sort.
+    keys = (rows.X - residuals.origin) * residuals.whitening.dot(np.cos(np.arange(residuals.rank)))
+    distinct, first, original = np.unique(keys.sum(axis=1), return_index=True, return_inverse=True)
+    if (
+        len(distinct) > min(DISTINCT * rows.count, 4.0 * int(responses))
+        or (rows.y[first][original] != rows.y).any()
+    ):
+        return None
+    return original
+
+
+def _agreement(errors: Array) -> float:
+    """The z-score  sum e_t e_t+1 / sqrt(sum (e_t e_t+1)^2),  which holds under uneven noise.
+
+    Residuals are clipped first, so that a few large ones do not hide the rest.
+    """
+    limit = 1.5 * np.sqrt(errors.dot(errors) / len(errors))
+    clipped = np.minimum(np.maximum(errors, -limit), limit)
+    clipped -= clipped.sum() / len(clipped)
+    products = clipped[1:] * clipped[:-1]
+    # Where most products are tiny, the variance under a random order is the safer one.
+    variance = max(products.dot(products), clipped.dot(clipped) ** 2 / len(clipped))
+    return float(products.sum() / np.sqrt(variance)) if variance else 0.0
+
+
+def _is_sorted(values: Array) -> bool:
+    steps = np.diff(values)
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return bool(fewer <= TURNS * more)
+
+
+def _is_clock(steps: Array) -> bool:
+    """Whether most steps are of one length, give or take the lengths of months."""
+    usual = np.median(steps)
+    return bool(np.mean(abs(steps - usual) < 0.11 * abs(usual)) > 0.6)
+
+
+def _centred(values: Array, runs: NDArray[np.intp]) -> Array:
+    """Each column less its mean over each run of rows."""
+    sizes = np.bincount(runs)
+    return values - (np.add.reduceat(values, sizes.cumsum() - sizes) / sizes[:, None])[runs]
