@@ -175,6 +175,16 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.result_.coef_interval(level)
 
+    def risk_bound(self, X: Any) -> float:
+        """The certified mean squared distance from the target's best linear fit, on the rows `X`.
+
+        It is the exact worst case over the target's confidence set, so it holds with confidence
+        `1 - tau` for all `X` at once, and needs no labels. It is infinite if `X` varies in a way
+        that the target's rows did not.
+        """
+        X = self._check_columns(X)
+        return self.result_.risk_bound(X)
+
     def summary(self) -> str:
         """The certificate in plain words."""
         check_is_fitted(self)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from transfer_cvx._linalg import COLLINEAR, eigh, factor
 from transfer_cvx._typing import Array
@@ -48,6 +47,8 @@ def _free_directions(form: Ellipsoid, region: Ellipsoid, inverse: Array) -> Arra
 
 def _farthest_on_sphere(matrix: Array, offset: Array) -> Array:
     """The unit vector `u` that maximises `|offset + matrix u|`."""
+    from scipy.optimize import brentq  # the commands would wait a tenth of a second for it
+
     curvature, axes = eigh(matrix.T @ matrix)
     slope, deficit = offset @ matrix @ axes, curvature[-1] - curvature
 

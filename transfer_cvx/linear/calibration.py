@@ -1,21 +1,19 @@
 """How large a confidence set must be."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, fdtri
+from scipy.special import fdtri
 
+from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.noise import NOISE_ROWS, moderated_noise, noise_guess
 from transfer_cvx.linear.quadratic import Quadratic
 
 # Moments cannot show uneven noise. On real data this factor on the F-set restores its level.
 ALLOWANCE = 1.5
-# A guess of the noise variance counts as this many rows.
-NOISE_ROWS = 3
-# Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.
-MIN_EXACT_DOF = 5
 
 
 @dataclass(frozen=True)
@@ -45,16 +43,6 @@ class PaperConstants:
             )
 
 
-def with_dof(
-    fit: Quadratic, frame: Frame, calibration: str | PaperConstants, rows: Sample | None = None
-) -> Quadratic:
-    """`fit` with the degrees of freedom that `calibration` grants its estimate of the noise."""
-    dof = _rows(fit, calibration) - fit.rank
-    if dof < 0.5 or (fit.exact and not _truly_exact(fit, frame, rows)):
-        dof = 0.0
-    return fit if dof == fit.dof else replace(fit, dof=dof)
-
-
 def calibrate(
     fit: Quadratic,
     frame: Frame,
@@ -62,13 +50,15 @@ def calibrate(
     tau: float,
     rows: Sample | None = None,
     source: Quadratic | None = None,
+    best: Array | None = None,
 ) -> tuple[float, float]:
     """The bound at which the set around `fit` holds the best linear fit but for a chance `tau`.
 
     The second number, the core, is the part of that bound that moments alone determine. Only
-    "auto" reads the fit's own `rows`, and the `source` whose noise it may share.
+    "auto" reads the fit's own `rows`, the `source` whose noise it may share, and its `best`
+    point within any constraints.
     """
-    n = max(_rows(fit, calibration), 1)
+    n = max(fit.effective_count, 1)
     if calibration == "paper" or isinstance(calibration, PaperConstants):
         constants = calibration if isinstance(calibration, PaperConstants) else PaperConstants()
         given = constants.noise_variance
@@ -76,18 +66,38 @@ def calibrate(
         complexity = len(fit.center) + constants.misspecification - math.log(tau)
         bound = 6 * constants.c0 * variance * complexity / n
         return bound, bound
-    f_set = core = f_bound(fit.rank, fit.dof, tau) * fit.noise / n
+    f_set = core = f_set_bound(fit, fit.noise, fit.dof, tau)
     if calibration == "gaussian" or not fit.dof:
         return f_set, core
     if source is not None:  # a few spare rows can make the noise look far too small
         moderated = moderated_noise(fit, noise_guess(fit, source))
-        core = max(core, f_bound(fit.rank, fit.dof + NOISE_ROWS, tau) * moderated / n)
-    uneven = ALLOWANCE * f_set if rows is None else _sandwich_bound(fit, frame, rows, tau)
-    return max(core, uneven), core
+        core = max(core, f_set_bound(fit, moderated, fit.dof + NOISE_ROWS, tau))
+    # Binding constraints leave a misfit, which new rows would show as noise.
+    best = fit.center if best is None else best
+    if rows is None:
+        misfit = float(np.square(fit.root.dot(best - fit.center)).sum())
+        allowance = ALLOWANCE * max(fit.weight_effect / fit.errors.inflation, 1)
+        uneven = allowance * f_set_bound(fit, fit.noise + misfit, fit.dof, tau)
+    else:
+        uneven = _sandwich_bound(fit, best, frame, rows, tau)
+    # A small sample seldom holds the rare rows that are both far out and far off.
+    return max(core * fit.errors.unevenness, uneven), core
 
 
-def _rows(fit: Quadratic, calibration: str | PaperConstants) -> float:
-    return fit.effective_count if calibration == "auto" else fit.count
+def f_set_bound(fit: Quadratic, noise: float, dof: float, tau: float) -> float:
+    """p F(p, dof; 1 - tau) noise / n,  with Satterthwaite's p if the design effect is uneven."""
+    if fit.discount is None:
+        return f_bound(fit.rank, dof, tau) * noise / max(fit.effective_count, 1)
+    return _satterthwaite(fit.discount.effect, dof, tau) * noise / fit.count
+
+
+def _satterthwaite(covariance: Array, dof: float, tau: float) -> float:
+    """The upper `tau` point of |z|^2 for z ~ N(0, C):  a chi-square with (tr C)^2 / tr C^2."""
+    total = covariance.trace()
+    if not total > 0:
+        return 0.0
+    dimensions = 1 / np.square(covariance / total).sum()
+    return float(total / dimensions * f_bound(dimensions, dof, tau))
 
 
 def f_bound(dimensions: float, dof: float, tau: float) -> float:
@@ -96,55 +106,26 @@ def f_bound(dimensions: float, dof: float, tau: float) -> float:
     return dimensions / float(fdtri(dof, dimensions, tau)) if dof else math.inf
 
 
-def noise_guess(target: Quadratic, source: Quadratic | None) -> float:
-    """The source's noise variance as a guess of the target's, as far as its rows allow it."""
-    guess = 0.25  # in the frame, the target's response has variance 1
-    if source is not None and source.count >= source.rank + MIN_EXACT_DOF:
-        guess = min(source.residual * source.count / (source.count - source.rank), 3.0)
-    spare = target.effective_count - target.rank
-    if spare >= 1 and not (target.exact and spare < 2 * target.rank + MIN_EXACT_DOF):
-        guess = min(guess, target.effective_count * target.residual / chdtri(spare, 0.999))
-    return max(guess, 1e-12)
+def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau: float) -> float:
+    """The F-set's bound with row i given its own variance  e_i^2 / (1 - h_i) + h_i^2 s^2.
 
-
-def moderated_noise(fit: Quadratic, guess: float) -> float:
-    """The residual variance, with `guess` counted as a few more rows."""
-    n = fit.effective_count
-    return (n * fit.residual + NOISE_ROWS * guess) / (max(n - fit.rank, 0) + NOISE_ROWS)
-
-
-def _sandwich_bound(fit: Quadratic, frame: Frame, rows: Sample, tau: float) -> float:
-    """The F-set's bound with each row given its own noise variance.
-
-    The squared error of the fit is a weighted sum of chi-squares, whose weights are the
-    eigenvalues of the sandwich matrix. Satterthwaite's rule matches its first two moments.
+    The sandwich matrix is the fit's covariance under any weights. It takes rows to be independent,
+    so it is scaled by as much as their dependence scales the F-set.
     """
-    meat = np.zeros((fit.rank, fit.rank))
-    unit = rows.total_weight()
+    meat, unit = np.zeros((fit.rank, fit.rank)), rows.total_weight()
     for block in rows.blocks():
         share = 1 / unit if block.weight is None else block.weight / unit
         design = frame.design(block.X)
-        residual, white = frame.response(block.y) - design.dot(fit.center), design @ fit.inverse
+        residual, white = frame.response(block.y) - design.dot(best), design @ fit.inverse
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
-        variance = residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * fit.noise
+        variance = (
+            residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * fit.noise * fit.row_noise
+        )
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
-    total = meat.trace()
-    if not total > 0:
-        return 0.0
-    dimensions = 1 / np.square(meat / total).sum()
-    return float(total / dimensions * f_bound(dimensions, fit.dof, tau))
-
-
-def _truly_exact(fit: Quadratic, frame: Frame, rows: Sample | None) -> bool:
-    """Whether a zero residual shows that there is no noise, and not that rows repeat."""
-    if rows is None:  # repeats cannot be counted, but too few distinct rows leave the rank short
-        full = fit.rank == frame.rank
-        return fit.count - fit.rank >= MIN_EXACT_DOF and (full or fit.count > 10 * fit.rank)
-    distinct: set[bytes] = set()
-    for block in rows.blocks():
-        distinct.update(row.tobytes() for row in block.X)
-        if len(distinct) - fit.rank >= MIN_EXACT_DOF:
-            return True
-    return False
+    if fit.discount is None or fit.discount.cause == "weights":
+        return _satterthwaite(meat, fit.dof, tau)
+    spare = fit.count - fit.rank
+    dependence = _satterthwaite(fit.discount.effect, fit.dof, tau) / f_bound(fit.rank, spare, tau)
+    return _satterthwaite(meat, spare, tau) * dependence * fit.discount.noise

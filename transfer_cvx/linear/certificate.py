@@ -7,6 +7,8 @@ from typing import Any
 
 from transfer_cvx._typing import Array
 from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.quadratic import Quadratic
@@ -17,10 +19,23 @@ from transfer_cvx.linear.settings import Settings
 # A source counts as used when the answer leans on it at least this much.
 USED = 0.02
 ASSUMPTIONS = {
-    "auto": "independent rows; the level is approximate",
-    "gaussian": "independent rows, a linear model and Gaussian noise of constant variance",
+    "auto": "rows that are independent, or dependent only as reported; the level is approximate",
+    "gaussian": (
+        "independent rows, a linear model, and Gaussian noise whose variance is constant, or "
+        "inversely proportional to the weights"
+    ),
     "paper": "Proposition 8's assumptions and large enough constants, which are not checked",
 }
+CAUSES = {
+    "order": "their order shows that neighbours err alike",
+    "copies": "many are copies of others",
+    "groups": "rows of one group err alike",
+    "times": "rows close in time err alike",
+    "weights": "the weights are uneven, and the residuals show that they are not precisions",
+    "summary": "their moments record dependence",
+}
+# Rows are said to be discounted when they are worth less than this share of their number.
+DISCOUNTED = 0.95
 ROUTES = {
     "blend": "Route: a blend of the narrow and the wide rule, as rows are few for the features.",
     "wide": "Route: the wide rule, as rows are few for the features.",
@@ -45,6 +60,8 @@ class SourceReport:
     ----------
     name : str
     rows : int
+    effective_rows : float
+        The number of independent rows that they are worth.
     share : float
         How far the answer leans on this source, from 0 to 1.
     used : bool
@@ -59,6 +76,7 @@ class SourceReport:
 
     name: str
     rows: int
+    effective_rows: float
     share: float
     used: bool
     meets: bool | None = None
@@ -67,16 +85,24 @@ class SourceReport:
 
     @classmethod
     def of(
-        cls, name: str, rows: int, share: float, overlap: Overlap[Any] | None = None
+        cls,
+        name: str,
+        source: Quadratic | Sample | Moments,
+        share: float,
+        overlap: Overlap[Any] | None = None,
     ) -> "SourceReport":
+        worth = float(source.count if isinstance(source, Sample) else source.effective_count)
         if overlap is None:
-            return cls(name, rows, share, share >= USED)
+            return cls(name, source.count, worth, share, share >= USED)
         meets, margin = overlap.common is not None, math.sqrt(max(overlap.scale, 0.0))
-        return cls(name, rows, share, share >= USED, meets, margin, overlap.certain)
+        return cls(name, source.count, worth, share, share >= USED, meets, margin, overlap.certain)
 
     def __str__(self) -> str:
         use = f"used, share {self.share:.0%}" if self.used else "not used"
-        head = f"Source {self.name} ({self.rows:,} rows): {use}."
+        rows = f"{self.rows:,} rows"
+        if self.effective_rows < DISCOUNTED * self.rows:
+            rows += f", worth {self.effective_rows:,.0f} independent ones"
+        head = f"Source {self.name} ({rows}): {use}."
         if self.margin is None:
             return head
         if not self.certain:
@@ -97,17 +123,24 @@ class Certificate(BaseCertificate):
     route : {"narrow", "blend", "wide"}
         Which rule made the estimate: the one that works from moments, the one for more features
         than the rows can settle, or both. A file of format version 1 may give "not recorded".
+    effective_rows : float
+        The number of independent rows that the target's are worth.
+    discounted_for : {"order", "copies", "groups", "times", "weights", "summary"} or None
+        Why that is fewer than `target_rows`.
     sources : tuple of SourceReport
     lean : float
         How far the answer leans on the sources together: 0 is not at all, 1 is wholly.
-    scope : {"population", "design", "none"}
-        Where `risk_bound` holds: on new target rows, on the observed ones only, or nowhere.
+    scope : {"design", "none"}
+        Where `risk_bound` holds: on the observed target rows, or nowhere.
     risk_bound : float or None
         A bound, with confidence `1 - tau`, on the mean squared distance between the model's
-        predictions and those of the target's best linear fit, in y's units squared.
+        predictions and those of the target's best linear fit within any constraints, in y's
+        units squared.
     """
 
     route: str
+    effective_rows: float
+    discounted_for: str | None
     sources: tuple[SourceReport, ...]
     lean: float
     scope: str
@@ -123,7 +156,13 @@ class Certificate(BaseCertificate):
                 f"and {1 - self.lean:.0%} on the {self.target_rows:,} target rows."
             )
         route = [ROUTES[self.route]] if self.route in ROUTES else []
-        return [verdict, *map(str, self.sources), *route]
+        worth = []
+        if self.discounted_for and self.effective_rows < DISCOUNTED * self.target_rows:
+            worth = [
+                f"The {self.target_rows:,} target rows are worth about {self.effective_rows:,.0f} "
+                f"independent ones: {CAUSES[self.discounted_for]}."
+            ]
+        return [verdict, *worth, *map(str, self.sources), *route]
 
 
 def certify(
@@ -137,11 +176,11 @@ def certify(
     settings: Settings,
 ) -> Certificate:
     """The certificate of the answer `point`."""
-    scope, bound, words = "none", None, NO_SETS
-    if target is not None and target_set is not None:
-        scope, bound = _risk_bound(point, frame, target, target_set, settings.tau)
-        words = _in_words(scope, bound, sources, settings) if target_rows else NO_TARGET_ROWS
-        if scope != "none" or not target_rows:
+    bound, words = None, NO_SETS
+    if target_set is not None:
+        bound = _risk_bound(point, frame, target_set)
+        words = _in_words(bound, target_set, settings) if target_rows else NO_TARGET_ROWS
+        if bound is not None or not target_rows:
             words += f" This assumes {ASSUMPTIONS[settings.calibration_name]}."
     return Certificate(
         method=settings.method,
@@ -151,51 +190,37 @@ def certify(
         risk_bound=bound,
         guarantee=words + LACKS_ROWS if route.lacks_rows else words,
         route=route.name,
+        effective_rows=float(target.effective_count if target else target_rows),
+        discounted_for=_cause(target),
         sources=tuple(sources),
         lean=min(sum((source.share for source in sources), 0.0), 1.0),
-        scope=scope,
+        scope="none" if bound is None else "design",
     )
 
 
-def _risk_bound(
-    point: Array, frame: Frame, target: Quadratic, target_set: LinearSet, tau: float
-) -> tuple[str, float | None]:
+def _cause(target: Quadratic | None) -> str | None:
+    if target is None or target.errors.inflation == 1:
+        return None
+    return target.discount.cause if target.discount else "summary"
+
+
+def _risk_bound(point: Array, frame: Frame, target_set: LinearSet) -> float | None:
+    """(r + |point - centre|)^2:  the largest squared distance to a member of the target's set."""
     if target_set.bound == math.inf:
-        return "none", None
-    step = target.root.dot(point - target_set.best)
-    radius = math.sqrt(target_set.bound) + math.sqrt(step.dot(step))
-    bound = (radius * frame.y_unit) ** 2
-    # Lemma 3 needs the sample covariance to be at least half the population's. For Gaussian
-    # features, Davidson and Szarek's bound on the least singular value says when it is.
-    reach = math.sqrt(frame.rank) + math.sqrt(-2 * math.log(tau))
-    if target.rank == frame.rank and reach <= (1 - 0.5**0.5) * target.effective_count**0.5:
-        return "population", 2 * bound
-    return "design", bound
+        return None
+    radius = math.sqrt(target_set.bound) + math.sqrt(target_set.ellipsoid.squared_distance(point))
+    return (radius * frame.y_unit) ** 2
 
 
-def _in_words(
-    scope: str, bound: float | None, sources: Sequence[SourceReport], settings: Settings
-) -> str:
+def _in_words(bound: float | None, target_set: LinearSet, settings: Settings) -> str:
     if bound is None:
         return (
-            "Guarantee: none from the target, whose rows are too few to estimate the noise, so "
-            "its confidence set rules nothing out. More target rows than features would give one."
+            "Guarantee: none from the target, whose rows are too few or too alike to show the "
+            "noise, so its confidence set rules nothing out. More target rows would give one."
         )
-    words = (
-        f"predictions are within {math.sqrt(bound):.3g} (root mean square) of those of the "
-        "target's best linear fit"
+    within = "" if target_set.hypotheses is None else " within the constraints"
+    return (
+        f"Guarantee: with {1 - settings.tau:.4g} confidence, predictions on the observed target "
+        f"rows are within {math.sqrt(bound):.3g} (root mean square) of those of the target's "
+        f"best linear fit{within}. For other rows, risk_bound(X) gives the bound."
     )
-    if scope == "population":
-        words = (
-            f"Guarantee: with {max(1 - 2 * settings.tau, 0):.4g} confidence, {words} on new target "
-            "rows, if the features have tails no heavier than Gaussian (Lemma 3)."
-        )
-    else:
-        words = (
-            f"Guarantee: with {1 - settings.tau:.4g} confidence, {words} on the observed target "
-            "rows. They are too few or too alike to promise that for new rows (Lemma 3)."
-        )
-    if len(sources) == 1 and sources[0].meets:
-        words += " If the source is right, the error is also of the order of the source's own"
-        words += ", plus noise variance over target rows." if settings.method == "auto" else "."
-    return words

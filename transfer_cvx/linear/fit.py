@@ -1,6 +1,7 @@
 """Everything a fitted regressor holds, and the predictions and intervals it gives."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,10 @@ from transfer_cvx.data.containers import (
     stored_width,
 )
 from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.moments import summarise, varies
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear import narrow
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
@@ -36,7 +40,11 @@ class Unweighed:
         target = self.target
         if self.source is None and target.dof and target.rank == frame.rank:
             return Posterior(
-                target.center, target.covariance, target.noise, target.dof, np.zeros(0)
+                target.center,
+                target.covariance,
+                target.noise * target.row_noise,
+                target.dof,
+                np.zeros(0),
             )
         return narrow.estimate(target, [self.source] if self.source else [], frame)
 
@@ -94,6 +102,21 @@ class Fit:
         variances = self.posterior.low_rank.variances()[self.frame.first_slope :]
         scale = np.sqrt(variances) * self.frame.slope_unit
         return _either_side(self.coef, self.posterior.quantile(level) * scale)
+
+    def risk_bound(self, X: Any) -> float:
+        """max over v in the target's set of  mean (x'(w - v))^2  on the rows of X."""
+        moments, frame = summarise([Sample.of(X, np.zeros(X.shape[0]))])[0], self.frame
+        moved = varies(np.square(moments.mean - frame.origin), frame.origin)
+        if (
+            self.target_set is None
+            or (moved | (moments.variance > 0))[:-1][frame.shrink[:-1] == 0].any()
+        ):
+            return math.inf  # no domain showed what that column does
+        rows = Quadratic.of(
+            replace(moments, mean=np.where(moved, moments.mean, frame.origin)), frame
+        )
+        form = Ellipsoid.from_root(frame.point(self.intercept, self.coef), rows.root, 0.0)
+        return farthest(form, self.target_set)[0] * frame.y_unit**2
 
 
 def _either_side(center: Array, reach: Array) -> Array:

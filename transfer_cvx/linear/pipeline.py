@@ -13,16 +13,17 @@ import numpy as np
 from transfer_cvx._threads import blas_threads_for, borrow_blas_threads
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains, GivenSources, named_sources
-from transfer_cvx.data.moments import pool, summarise
+from transfer_cvx.data.moments import Moments, pool, summarise
+from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.linear import narrow, wide
-from transfer_cvx.linear.calibration import with_dof
 from transfer_cvx.linear.certificate import SourceReport, certify
 from transfer_cvx.linear.fit import Fit, Unweighed
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.region import into_region
@@ -39,16 +40,22 @@ def fit(domains: Domains, settings: Settings) -> Fit:
     moments = summarise(domains.every)
     own = moments.pop(0) if domains.target else None
     with blas_threads_for(domains.n_features):
+        moments = list(map(_judged_source, moments, domains.sources.values()))
         frame = Frame.around(own or pool(moments), moments, bool(settings.fit_intercept))
-        target = with_dof(
-            Quadratic.of(own, frame), frame, settings.calibration, domains.target_rows
-        )
         by_default_rule = settings.method == "auto" and own and (moments or route.wide_share)
         if not by_default_rule and moments:  # the paper's algorithms take one source
             moments = [pool(moments)]
-        sources = [with_dof(Quadratic.of(m, frame), frame, settings.calibration) for m in moments]
-        rule = _default_rule if by_default_rule else _paper_rule
-        return rule(domains, settings, route, frame, target, sources)
+        sources = [judged(Quadratic.of(source, frame), frame) for source in moments]
+        pooled = Quadratic.pooled(sources) if sources else None
+        lender = pooled if settings.calibration == "auto" else None
+        target = judged(Quadratic.of(own, frame), frame, domains.target_rows, lender)
+        if by_default_rule:
+            return _default_rule(domains, settings, route, frame, target, sources, pooled)
+        return _paper_rule(domains, settings, route, frame, target, pooled)
+
+
+def _judged_source(moments: Moments, source: Sample | Moments) -> Moments:
+    return moments.judged_by(Probe.of(source)) if isinstance(source, Sample) else moments
 
 
 def reduce_sources(source: GivenSources) -> dict[Hashable, Any]:
@@ -57,7 +64,9 @@ def reduce_sources(source: GivenSources) -> dict[Hashable, Any]:
     domains = list(sources.values())
     if domains and may_be_wide(sum(domain.count for domain in domains), domains[0].n_features):
         return sources
-    return {name: summarise([domain])[0] for name, domain in sources.items()}
+    return {
+        name: _judged_source(summarise([domain])[0], domain) for name, domain in sources.items()
+    }
 
 
 def _default_rule(
@@ -67,6 +76,7 @@ def _default_rule(
     frame: Frame,
     target: Quadratic,
     sources: Sequence[Quadratic],
+    pooled: Quadratic | None,
 ) -> Fit:
     """A posterior mean, moved into the region that the confidence sets certify."""
     posterior = narrow.estimate(target, sources, frame, domains.target_rows)
@@ -76,18 +86,14 @@ def _default_rule(
         posterior = mix(parts, np.array([1 - route.wide_share, route.wide_share]))
 
     hypotheses = LinearClass.of(settings, frame)
-    pooled = Quadratic.pooled(sources) if sources else None
     target_set = hypotheses.confidence_set(target, domains.target_rows, pooled)
     source_sets = [hypotheses.confidence_set(source) for source in sources]
     overlaps = [target_set.touch(source_set) for source_set in source_sets]
     lone = (source_sets[0], overlaps[0]) if len(sources) == 1 else None
     point = into_region(posterior, target_set, target, lone, settings.tau)
 
-    findings = zip(domains.sources.items(), posterior.shares.tolist(), overlaps, strict=True)
-    reports = [
-        SourceReport.of(str(name), source.count, share, overlap)
-        for (name, source), share, overlap in findings
-    ]
+    names, shares = map(str, domains.sources), posterior.shares.tolist()
+    reports = list(map(SourceReport.of, names, sources, shares, overlaps))
     return _certified(
         point,
         domains,
@@ -108,11 +114,10 @@ def _paper_rule(
     route: Route,
     frame: Frame,
     target: Quadratic,
-    sources: Sequence[Quadratic],
+    source: Quadratic | None,
 ) -> Fit:
     """Algorithm 1 or 2 on at most one source. With a single domain, that is its own best fit."""
     hypotheses = LinearClass.of(settings, frame)
-    source = sources[0] if sources else None
     target_set = hypotheses.confidence_set(target, domains.target_rows, source)
     point, source_set, reports = target_set.best, None, []
     if source is not None:
@@ -123,7 +128,7 @@ def _paper_rule(
         choice = algorithms.choose(settings.method, target_set, inner, source_set)
         point, name = choice.hypothesis, " + ".join(map(str, domains.sources))
         lean = _lean(point, target_set, source_set)
-        reports = [SourceReport.of(name, source.count, lean, choice.overlap)]
+        reports = [SourceReport.of(name, source, lean, choice.overlap)]
     belief = Unweighed(target, source) if target.count else None
     return _certified(
         point, domains, settings, route, frame, target, reports, belief, target_set, source_set
@@ -134,9 +139,7 @@ def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
     """The wide rule's posterior mean, where an ellipsoid would rule nothing out."""
     frame, posterior = _wide_estimate(domains, settings)
     findings = zip(domains.sources.items(), posterior.shares.tolist(), strict=True)
-    reports = [
-        SourceReport.of(str(name), source.count, share) for (name, source), share in findings
-    ]
+    reports = [SourceReport.of(str(name), source, share) for (name, source), share in findings]
     return _certified(posterior.mean, domains, settings, route, frame, None, reports, posterior)
 
 

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx._linalg import factor
+from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
+from transfer_cvx.data.errors import Discount, ErrorProfile
 from transfer_cvx.data.moments import Moments, pool
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.frame import Frame, second_moments
@@ -33,12 +34,20 @@ class Quadratic:
         The mean squared residual.
     exact : bool
         Whether that is only rounding.
-    count, effective_count : int and float
-        The rows, and what they are worth under unequal weights.
-    dof : float
-        The degrees of freedom behind `noise`; 0 if the rows cannot show it.
+    count : int
+    dof, squares : float
+        Their ratio estimates the noise variance. `dof` is 0 if the rows cannot show it.
     first_slope : int
         1 with an intercept, and else 0.
+    errors : ErrorProfile
+    discount : Discount or None
+        For a target whose rows are worth less than their number, in which directions.
+    weight_effect : float
+        The design effect that the weights would have as sampling weights.
+    row_noise : float
+        A typical row's noise variance over that of a row of mean weight.
+    unseen_noise : float
+        The factor in `squares` that allows for rare errors which the rows may have missed.
     """
 
     center: Array
@@ -47,9 +56,14 @@ class Quadratic:
     residual: float
     exact: bool
     count: int
-    effective_count: float
     dof: float
+    squares: float
     first_slope: int
+    errors: ErrorProfile = field(default_factory=ErrorProfile)
+    discount: Discount | None = None
+    weight_effect: float = 1.0
+    row_noise: float = 1.0
+    unseen_noise: float = 1.0
 
     @classmethod
     def of(cls, moments: Moments | None, frame: Frame) -> "Quadratic":
@@ -73,16 +87,19 @@ class Quadratic:
         if frame.intercept:
             center = np.concatenate(([mean[-1] - mean[:-1].dot(center)], center))
             root, inverse = _bordered(root, mean[:-1]), _bordered(inverse, -mean[:-1].dot(inverse))
+        exact, residual = bool(residual <= rounding), float(max(residual, rounding))
         return cls(
             center,
             root,
             inverse,
-            float(max(residual, rounding)),
-            bool(residual <= rounding),
+            residual,
+            exact,
             moments.count,
-            moments.effective_count,
-            max(moments.effective_count - len(root), 0.0),
+            (moments.count - len(root)) / moments.errors.inflation,
+            moments.effective_count * residual,
             frame.first_slope,
+            moments.errors,
+            weight_effect=moments.count / moments.kish_count,
         )
 
     @classmethod
@@ -99,14 +116,33 @@ class Quadratic:
         return len(self.root)
 
     @property
+    def effective_count(self) -> float:
+        """The number of independent rows that these are worth."""
+        return self.count / self.errors.inflation
+
+    @property
+    def worst_effect(self) -> float:
+        """The largest design effect in any direction."""
+        return float(eigh(self.discount.effect)[0][-1]) if self.discount else self.errors.inflation
+
+    @property
     def noise(self) -> float:
         """The unbiased estimate s^2 of the noise variance; infinite with no spare rows."""
-        return self.residual * (self.dof + self.rank) / self.dof if self.dof else math.inf
+        return self.squares / self.dof if self.dof else math.inf
 
     @property
     def covariance(self) -> Array:
-        """Of `center`:  s^2 (X'X)^-1."""
-        return self.inverse @ self.inverse.T * (self.noise / (self.dof + self.rank))
+        """Of `center`:  s^2 R^-1 G R^-T / n,  with R the root and G the design effect."""
+        if self.discount is None:
+            return self.inverse @ self.inverse.T * (self.noise / self.effective_count)
+        return self.inverse @ self.discount.effect @ self.inverse.T * (self.noise / self.count)
+
+    @property
+    def information_root(self) -> Array:
+        """The rows Z, at most p of them, for which  Z center ~ N(Z w, sigma^2 I)."""
+        if self.discount is None:
+            return np.sqrt(self.effective_count) * self.root
+        return np.sqrt(self.count) * factor(self.discount.effect).inverse.T @ self.root
 
     @property
     def slopes(self) -> Array:
@@ -127,7 +163,7 @@ class Quadratic:
         products[:-1, :-1] = self.feature_covariance
         products[-1, :-1] = products[:-1, -1] = self.feature_covariance.dot(self.slopes)
         products[-1, -1] = products[-1, :-1].dot(self.slopes) + self.residual
-        return Moments(self.count, n, n, mean, n * products)
+        return Moments(self.count, n, n**2 / self.count, mean, n * products, errors=self.errors)
 
     def lift(self, steps: Array) -> Array:
         """Changes of the slopes as changes of the point that keep the domain's mean prediction."""

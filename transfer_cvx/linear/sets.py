@@ -102,10 +102,10 @@ class LinearClass:
         self, fit: Quadratic, rows: Sample | None = None, source: Quadratic | None = None
     ) -> LinearSet:
         """A domain's set. `rows` are its own, and `source` is a domain that may share its noise."""
-        level = self.settings.calibration, self.settings.tau
-        bound, core = calibrate(fit, self.frame, *level, rows, source)
-        form = fit.ellipsoid(bound)
+        form = fit.ellipsoid(math.inf)
         best = least_member(form, self.solver, self.hypotheses)
+        level = self.settings.calibration, self.settings.tau
+        bound, core = calibrate(fit, self.frame, *level, rows, source, best)
         if (
             self.hypotheses is not None
             and (floor := THINNEST * form.squared_distance(best)) > bound

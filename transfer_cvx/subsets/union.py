@@ -19,8 +19,8 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.finite.calibration import weak_tolerance
 from transfer_cvx.finite.sets import FiniteSet, least, stand
 from transfer_cvx.geometry.algorithms import WIDENING, Choice, Overlap, choose
-from transfer_cvx.linear.calibration import with_dof
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
@@ -157,7 +157,7 @@ def _assess(
         local = Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
         own_rows = None if rows is None else replace(rows, X=X[:, columns])
         fit = Quadratic.of(moments and moments.of_columns(columns), local)
-        fit = with_dof(fit, local, settings.calibration, own_rows)
+        fit = judged(fit, local, own_rows)
         parts.append(LinearClass.of(settings, local).confidence_set(fit, own_rows))
         points.append(_embed(fit.center, columns, frame))
         risks.append(0.0 if fit.exact else fit.residual)

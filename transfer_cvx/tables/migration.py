@@ -10,6 +10,7 @@ import numpy as np
 
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
+from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Unweighed
@@ -57,7 +58,11 @@ class _Domain:
         return Ellipsoid.from_root(self.best, self.fit.root, self.size.bound)
 
     def quadratic(self, frame: Frame) -> Quadratic:
-        return Quadratic(**vars(self.fit), dof=self.size.dof, first_slope=frame.first_slope)
+        fit, rows = self.fit, self.fit.effective_count
+        geometry = fit.center, fit.root, fit.inverse, fit.residual, fit.exact
+        dof = max(rows - len(fit.root), 0.0) if self.size.dof else 0.0
+        errors = ErrorProfile(inflation=fit.count / rows if rows else 1.0)
+        return Quadratic(*geometry, fit.count, dof, rows * fit.residual, frame.first_slope, errors)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def migrate(document: Document) -> Document:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
         document["result"] = _result(document["result"], document["parameters"])
     else:  # its rows were taken to be independent
-        errors = {"inflation": 1.0, "rarity": 1.0, "unevenness": 1.0}
+        errors = {"inflation": 1.0, "rarity": 1.0, "unevenness": 1.0, "quiet": [1.0] * 5}
         document["moments"] = document["moments"] | {"errors": errors}
     return document
 
@@ -118,7 +123,7 @@ def _result(old: Document, parameters: Document) -> Document:
     if sets is None and spread is None:
         raise ValueError("it has neither sets nor a spread")
     new = {key: old[key] for key in ("intercept", "coef", "feature_names")}
-    new["certificate"] = old["certificate"] | {"route": _route(old, parameters)}
+    new["certificate"] = _certificate(old["certificate"]) | {"route": _route(old, parameters)}
 
     frame = sets.frame if sets else spread.frame()
     point = frame.point(entry(old, "intercept", float), entry(old, "coef", Array))
@@ -135,6 +140,12 @@ def _result(old: Document, parameters: Document) -> Document:
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }
     return new | {key: converter.unstructure(part) for key, part in parts.items()}
+
+
+def _certificate(old: Document) -> Document:
+    """Version 1 took every row to be independent."""
+    sources = [source | {"effective_rows": source["rows"]} for source in old["sources"]]
+    return old | {"effective_rows": old["target_rows"], "discounted_for": None, "sources": sources}
 
 
 def _route(old: Document, parameters: Document) -> str:

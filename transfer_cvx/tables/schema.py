@@ -77,6 +77,8 @@ KEYS: dict[type, dict[str, str]] = {
         "tau": "tau",
         "route": "route",
         "target_rows": "target_rows",
+        "effective_rows": "effective_rows",
+        "discounted_for": "discounted_for",
         "sources": "sources",
         "lean": "lean",
         "scope": "scope",
@@ -86,6 +88,7 @@ KEYS: dict[type, dict[str, str]] = {
     SourceReport: {
         "name": "name",
         "rows": "rows",
+        "effective_rows": "effective_rows",
         "share": "share",
         "used": "used",
         "meets": "meets",
@@ -119,7 +122,7 @@ KEYS: dict[type, dict[str, str]] = {
         "feature_names": "feature_names",
         "errors": "errors",
     },
-    ErrorProfile: {"inflation": "inflation", "rarity": "rarity", "unevenness": "unevenness"},
+    ErrorProfile: {"inflation": "inflation", "rarity": "rarity", "unevenness": "unevenness", "quiet": "quiet"},
     Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
 }
 _OPTIONS: dict[type, dict[str, Any]] = {

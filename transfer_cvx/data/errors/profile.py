@@ -1,5 +1,6 @@
-"""A domain's errors in three numbers, which can travel with its moments."""
+"""A domain's errors in a few numbers, which can travel with its moments."""
 
+from transfer_cvx._linalg import factor
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -11,6 +12,8 @@ from transfer_cvx.data.errors.residuals import Residuals
 
 # Standard errors by which the residuals' kurtosis must pass a Gaussian's before any of it counts.
 HEAVY = 5.0
+# Shares of the rows, those of largest error, that a small sample may happen to miss.
+MISSED = np.array([0.003, 0.01, 0.03, 0.1, 0.3])
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,14 @@ class ErrorProfile:
         (kurtosis - 1) / 2: how many rows show as much of the noise variance as one Gaussian row.
     unevenness : float
         mean(h e^2) / (mean h mean e^2): how much more the rows of high leverage h err.
+    quiet : tuple of float
+        The share of the noise variance that is left without each of `MISSED`.
     """
 
     inflation: float = 1.0
     rarity: float = 1.0
     unevenness: float = 1.0
+    quiet: tuple[float, ...] = (1.0,) * len(MISSED)
 
     @classmethod
     def of(cls, residuals: Residuals) -> "ErrorProfile":
@@ -44,15 +50,32 @@ class ErrorProfile:
         if excess <= 0:
             return cls(inflation)
         leverage = np.einsum("ij,ij->i", residuals.basis, residuals.basis)
-        return cls(
-            inflation,
-            float(1 + excess / 2),
-            max(float(leverage.dot(squares) / leverage.mean()), 1.0),
-        )
+        unevenness = max(float(leverage.dot(squares) / leverage.mean()), 1.0)
+        return cls(inflation, float(1 + excess / 2), unevenness, _quiet(residuals))
 
     @classmethod
     def average(cls, profiles: Sequence["ErrorProfile"], rows: Sequence[float]) -> "ErrorProfile":
         """The profile of several sets of rows together."""
         if all(profile == profiles[0] for profile in profiles):
             return profiles[0]
-        return cls(*np.average(list(map(astuple, profiles)), axis=0, weights=rows).tolist())
+        numbers = [(p.inflation, p.rarity, p.unevenness, *p.quiet) for p in profiles]
+        inflation, rarity, unevenness, *quiet = np.average(numbers, axis=0, weights=rows).tolist()
+        return cls(inflation, rarity, unevenness, tuple(quiet))
+
+    def least_seen(self, rows: float) -> float:
+        """The share of the noise variance that this many rows show, at least 19 times in 20.
+
+        They miss a given 3 / rows of the errors with chance exp(-3).
+        """
+        return float(np.interp(np.log(3 / rows), np.log(MISSED), self.quiet))
+
+
+def _quiet(residuals: Residuals) -> tuple[float, ...]:
+    """Trimmed mean squares, about a fit to the rows that are left at the heaviest trimming."""
+    errors, Q = residuals.errors, residuals.basis
+    kept = np.ceil((1 - MISSED) * len(errors)).astype(np.intp)
+    distance = abs(errors - np.median(errors))
+    bulk = distance <= np.partition(distance, kept[-1] - 1)[kept[-1] - 1] * (1 + 1e-9)
+    inverse = factor(Q[bulk].T @ Q[bulk]).inverse
+    squares = np.sort(np.square(errors - Q @ (inverse @ (errors[bulk] @ Q[bulk] @ inverse))))
+    return tuple(np.minimum(squares.cumsum()[kept - 1] / kept / np.mean(errors**2), 1.0).tolist())

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.calibration import noise_guess
 from transfer_cvx.linear.narrow.pools import choose_pools
-from transfer_cvx.linear.narrow.priors import in_any_direction, near_source, without_source
+from transfer_cvx.linear.narrow.priors import in_own_units, in_any_direction, near_source, without_source
 from transfer_cvx.linear.narrow.sparse import with_sparse_shift
 from transfer_cvx.linear.narrow.update import Likelihood, Update, normalise
+from transfer_cvx.linear.noise import noise_guess
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -46,6 +46,9 @@ def _rivals(target: Quadratic, sources: Sequence[Quadratic]) -> list[Rival]:
     alone = Update(without_source(target), Likelihood.of(target, own_guess))
     rivals = [Rival(alone, np.log(NO_SOURCE_ODDS), np.zeros_like(rows))]
 
+    if own := in_own_units(alone.prior, target):
+        rivals.append(rivals[0]._replace(update=Update(own, alone.likelihood),log_odds=0.0))
+
     likelihood = Likelihood.of(target, guess)
     for places, log_odds in choose_pools(sources, alone).items():
         members = [sources[k] for k in places]
@@ -54,7 +57,7 @@ def _rivals(target: Quadratic, sources: Sequence[Quadratic]) -> list[Rival]:
         near = near_source(pool, members, likelihood.noise)
         for prior in (
             near,
-            with_sparse_shift(near, pool, likelihood),
+            with_sparse_shift(near, pool, target, likelihood),
             in_any_direction(near, target),
         ):
             if prior is not None:

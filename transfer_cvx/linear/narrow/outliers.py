@@ -2,7 +2,7 @@
 
 This is the only part of the default estimate that needs the target's rows. It steadies the slopes
 of a small sample, but the goal is still the least-squares fit, outliers included. So it fades as
-the sample grows, and the intercept mostly keeps its first value.
+the sample grows, and the intercept keeps its first value.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import Posterior
@@ -24,7 +24,6 @@ EVIDENT, PLAIN = 3.5, 1.5
 # Weights are those of a Student t law with one degree of freedom for this many rows.
 ROWS_PER_DOF = 15
 MIN_ROWS, MAX_ROWS = 8, 1000
-KEPT_INTERCEPT = 0.7
 
 
 def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) -> Quadratic | None:
@@ -34,7 +33,7 @@ def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) 
     u = e / (1 - h),  and its weight is divided by  1 + strength ROWS_PER_DOF u^2 / sum u^2.
     """
     n = rows.count
-    if not MIN_ROWS <= n < MAX_ROWS or (target.exact and target.rank < n):
+    if not MIN_ROWS <= n < MAX_ROWS or (target.exact and target.rank < n) or target.discount:
         return None
     rows = rows.read()
     given = np.ones(n) if rows.weight is None else rows.weight / rows.weight.mean()
@@ -50,15 +49,14 @@ def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) 
     strength *= 1 - n / MAX_ROWS
     held_out = squares / free**2
     weights = given / (1 + strength * ROWS_PER_DOF * held_out / held_out.sum())
-    refit = Quadratic.of(Moments.from_arrays(rows.X, rows.y, weights), frame)
-    return replace(refit, effective_count=target.effective_count)
+    return Quadratic.of(summarise([replace(rows, weight=weights)])[0], frame)
 
 
 def with_robust_slopes(first: Posterior, robust: Posterior, frame: Frame) -> Posterior:
-    """The robust mean, with most of the first intercept. Intervals keep the noise of all rows."""
+    """The robust mean, at the first one's level so that totals are unbiased, and its noise."""
     mean = robust.mean.copy()
     if frame.intercept:
-        mean[0] += KEPT_INTERCEPT * (first.mean[0] - mean[0])
+        mean[0] = first.mean[0]
     return replace(first, mean=mean, shares=robust.shares)
 
 

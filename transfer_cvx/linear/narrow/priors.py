@@ -26,6 +26,8 @@ SOURCE_ERROR = 2.0
 FLAT = 0.01
 # The odds of a shift in any direction, reached at this many more than two rows per parameter.
 GUARD_ODDS, AMPLE = 0.5, 3.0
+# A feature is narrow below this share of the source's variance, if spare rows are there to fit it.
+NARROW, MIN_SPARE = 0.25, 3
 # The signal-to-noise ratios tried for a source's own ridge fit.
 RIDGES = np.logspace(-3, 15, 37)
 
@@ -48,6 +50,19 @@ def without_source(target: Quadratic) -> Prior:
         shape[0, 0], directions[0, 0] = 0, 1
     variances = np.array([[INTERCEPTS[-1]], [0.0]])
     return Prior(np.zeros(p), np.zeros((p, p)), shape, directions, variances, _SIGNAL_WEIGHTS)
+
+
+def in_own_units(prior: Prior, target: Quadratic) -> Prior | None:
+    """`prior` with each feature's shift in the target's standard units, not the source's.
+
+    A feature that varies far less in the target would otherwise have its slope crushed.
+    """
+    variance = target.feature_covariance.diagonal()
+    if target.dof < MIN_SPARE or not np.any((0 < variance) & (variance < NARROW)):
+        return None
+    stretch = np.ones(len(target.center))
+    stretch[target.first_slope :] = np.where(variance > 0, variance, 1.0) ** -0.5
+    return replace(prior, shape=prior.shape * np.outer(stretch, stretch))
 
 
 def near_source(source: Quadratic, members: Sequence[Quadratic], noise: float) -> Prior:

@@ -17,11 +17,16 @@ def estimate(
     target: Quadratic, sources: Sequence[Quadratic], frame: Frame, rows: Sample | None = None
 ) -> Posterior:
     """The posterior of the target's point. `rows` are the target's, if they are at hand."""
+    # Errors that the rows may have missed widen the posterior. They do not move it, since a
+    # target that is simply less noisy would then be shrunk too far.
+    unseen = target.unseen_noise
+    if unseen > 1:
+        target = replace(target, squares=target.squares / unseen)
     first = _over_varying_columns(target, sources, frame)
     robust = None if rows is None else reweighted(target, rows, first, frame)
-    if robust is None:
-        return first
-    return with_robust_slopes(first, _over_varying_columns(robust, sources, frame), frame)
+    if robust is not None:
+        first = with_robust_slopes(first, _over_varying_columns(robust, sources, frame), frame)
+    return replace(first, covariance=first.dense * unseen, noise=first.noise * unseen * target.row_noise)
 
 
 def _over_varying_columns(

@@ -18,14 +18,16 @@ MARGIN = 1.5
 UNSEEN = 2.0
 
 
-def with_sparse_shift(prior: Prior, source: Quadratic, likelihood: Likelihood) -> Prior | None:
+def with_sparse_shift(
+    prior: Prior, source: Quadratic, target: Quadratic, likelihood: Likelihood
+) -> Prior | None:
     """`prior` with a few coefficients set free, if forward selection finds any that call for it.
 
     In rows whitened under a typical shift, r is the residual and u_j feature j's column. Giving
     its slope the further variance SLAB takes (u_j'r)^2 / q_j from the misfit r'r and adds
     log(SLAB q_j) to the log determinant, with  q_j = u_j'u_j + 1 / SLAB.
     """
-    d, design, first = len(source.slopes), likelihood.design, source.first_slope
+    d, design = len(source.slopes), likelihood.design
     unit_slopes = source.lift(np.eye(d))
     typical = prior.fixed + TYPICAL_SIZE * prior.shape
     typical += prior.directions * (INTERCEPTS[2], FACTORS[1]) @ prior.directions.T
@@ -34,8 +36,7 @@ def with_sparse_shift(prior: Prior, source: Quadratic, likelihood: Likelihood) -
     r = white.dot(likelihood.response - design.dot(prior.mean))
     scores, misfit, q = r.dot(U), r.dot(r), np.square(U).sum(axis=0) + 1 / SLAB
 
-    target_variance = np.square(design[first:, first:]).sum(axis=0) / likelihood.count
-    allowed = target_variance * UNSEEN > source.feature_covariance.diagonal()
+    allowed = target.feature_covariance.diagonal() * UNSEEN > source.feature_covariance.diagonal()
     chosen: list[int] = []
     cholesky, cost = np.zeros((0, d)), -np.log(ODDS)
     while len(chosen) < min(d // 2, MOST):

@@ -14,7 +14,7 @@ import numpy as np
 
 from transfer_cvx._linalg import eigh, whitener
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.calibration import NOISE_ROWS, moderated_noise
+from transfer_cvx.linear.noise import NOISE_ROWS, moderated_noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -42,9 +42,9 @@ class Likelihood:
 
     @classmethod
     def of(cls, target: Quadratic, guess: float) -> "Likelihood":
-        n = target.effective_count
-        design, residual = np.sqrt(n) * target.root, n * target.residual + NOISE_ROWS * guess
-        return cls(design, design.dot(target.center), residual, n, moderated_noise(target, guess))
+        design, residual = target.information_root, target.squares + NOISE_ROWS * guess
+        count, noise = target.rank + target.dof, moderated_noise(target, guess)
+        return cls(design, design.dot(target.center), residual, count, noise)
 
     @property
     def dof(self) -> float:

@@ -25,7 +25,7 @@ def arrange(target: Sample, sources: Sequence[Sample]) -> tuple[list[Rows], Matr
         apart, np.searchsorted(np.flatnonzero(apart), np.arange(len(given))) + 1, len(domains)
     )
     if not apart.all():
-        X, y, weights = zip(*(given[k] for k in np.flatnonzero(~apart)), strict=True)
+        X, y, weights, *_ = zip(*(given[k] for k in np.flatnonzero(~apart)), strict=True)
         domains.append(Rows(stack_rows(X), np.concatenate(y), np.concatenate(weights)))
     parts = sizes / np.bincount(place, sizes)[place], (np.arange(len(given)), place)
     return domains, sparse.csr_array(parts, shape=(len(given), len(domains)))
