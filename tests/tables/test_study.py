@@ -7,8 +7,7 @@ import pytest
 from tests.files_support import assert_same_moments, encoded, houses, names, reader, study_of, write
 from transfer_cvx import Moments, Rows
 from transfer_cvx.data.containers import MAX_FEATURES
-from transfer_cvx.tables import delimited, domain
-from transfer_cvx.tables import study as studies
+from transfer_cvx.tables import delimited, domain, labelled, tally
 from transfer_cvx.tables.saving import write_summary
 
 SOURCE, TARGET = houses(400, 1), houses(40, 2)
@@ -54,7 +53,7 @@ def test_a_domain_column_gives_what_separate_files_give(tmp_path):
 def test_many_categories_and_a_large_target_take_other_paths_to_the_same_moments(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(domain, "TARGET_CELLS", 100)
+    monkeypatch.setattr(tally, "TARGET_CELLS", 100)
     table = houses(1600, 3).assign(city=[f"c{i % 70}" for i in range(1600)])
     study = study_of(tmp_path, table, table)
     X = pd.get_dummies(table, prefix_sep="=", dtype=float)[names(study)]
@@ -145,8 +144,8 @@ def test_the_feature_limit_is_counted_after_encoding_before_any_matrix_is_made(t
 @pytest.mark.usefixtures("_small_blocks")
 def test_a_long_table_over_the_limit_is_refused_at_its_first_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(domain, "MAX_FEATURES", 1)
-    monkeypatch.setattr(domain, "may_be_wide", lambda *_: 1.0)  # rows would otherwise be held
-    monkeypatch.setattr(studies, "WIDE_CELLS", 500)
+    monkeypatch.setattr(tally, "may_be_wide", lambda *_: 1.0)  # rows would otherwise be held
+    monkeypatch.setattr(labelled, "WIDE_CELLS", 500)
     with pytest.raises(ValueError, match="2 features after encoding"):
         study_of(tmp_path, SOURCE, SOURCE, drop=("city",))
 

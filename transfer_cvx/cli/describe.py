@@ -40,6 +40,10 @@ def study_lines(study: "Study") -> Iterator[str]:
         yield counts_line(f"Source {name}", source.counts)
     if study.without_domain:
         yield f"Skipped {rows(study.without_domain)} with no domain, or in a domain with no y."
+    if study.group:
+        yield f"Rows are grouped by {study.group}."
+    if study.time:
+        yield f"Rows are ordered in time by {study.time}."
     yield from left_out_lines(study.left_out)
 
 
@@ -49,6 +53,8 @@ def study_record(study: "Study") -> dict[str, Any]:
         "target": {"name": study.target_name, **asdict(study.target.counts)},
         "sources": [{"name": name, **asdict(one.counts)} for name, one in study.sources.items()],
         "rows_without_domain": study.without_domain,
+        "group": study.group,
+        "time": study.time,
         "left_out": study.left_out,
         "baselines": [term.name for term in study.encoding.baselines],
     }

@@ -46,6 +46,8 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     option("--drop", **NAMES, help="leave these out")
     option("--categorical", **NAMES, help="take these as categories, even if they hold numbers")
     option("--weight", metavar="COLUMN", help="row weights, relative within each domain")
+    option("--group", metavar="COLUMN", help="marks rows that belong together, as one patient's do")
+    option("--time", metavar="COLUMN", help="when each row was seen: numbers or dates")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -109,8 +111,8 @@ def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     from transfer_cvx.tables.columns import Roles
     from transfer_cvx.tables.study import Reader
 
-    lists = map(tuple, (args.features, args.drop, args.categorical))
-    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists)
+    lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
+    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, args.group, args.time)
     return Reader(roles, read_options(args), progress)
 
 

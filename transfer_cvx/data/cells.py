@@ -17,11 +17,12 @@ SPARSE_BEYOND = 8  # terms per column
 
 @dataclass(frozen=True)
 class Columns:
-    """The feature columns, and for each other candidate the reason it was left out."""
+    """The feature columns, why each other candidate was left out, and the column of groups."""
 
     numbers: tuple[str, ...]
     categories: tuple[str, ...]
     left_out: dict[str, str] = field(default_factory=dict)
+    group: str | None = None
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,8 @@ class Batch:
         return Labels(list(levels), codes[column.cast(pl.Enum(spellings)).to_physical().to_numpy()])
 
     def error(self, name: str, row: int, problem: str) -> ValueError:
-        value = str(self.frame[row, self.table.place(name)])
+        value = self.frame[row, self.table.place(name)]
+        value = "" if value is None else str(value)
         return ValueError(
             f"{self.table.path}, column {name!r}, data row {self.start + row + 1}: "
             f"{value[:60]!r} {problem}"

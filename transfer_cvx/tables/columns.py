@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from transfer_cvx.data.cells import Columns
+from transfer_cvx.tables.groups import holds_groups
 from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.reading import Table
 from transfer_cvx.tables.text import fold, suggest
@@ -16,6 +17,8 @@ KEY_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
 COUNTER_NAME = re.compile(r"(?i)(#|no\.?|nr\.?|index|idx|row([ _]?(no|num|number))?|unnamed: \d+)$")
 DATE_NAME = re.compile(r"(?i)(^|(?<!to)[\W_])(date|datetime|timestamp)$")
 NUMBER, CATEGORY = "number", "category"
+GROUP = "taken as the --group, since it identifies rows that belong together"
+OTHER_GROUP = "an identifier that repeats, but is not the --group"
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,19 @@ class Roles:
     features: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    group: str | None = None
+    time: str | None = None
+
+    @property
+    def structure(self) -> list[str]:
+        """The columns that say how rows hang together. They may be features as well."""
+        return [name for name in (self.group, self.time) if name is not None]
 
     @property
     def reserved(self) -> list[str]:
-        return [name for name in (self.y, self.weight, self.domain) if name is not None]
+        return [
+            name for name in (self.y, self.weight, self.domain, *self.structure) if name is not None
+        ]
 
 
 def choose_columns(
@@ -62,11 +74,31 @@ def choose_columns(
         or _kind(name, [table.profile(name) for table in tables], bool(roles.features))
         for name in candidates
     }
+    spoken_for = {*settled, *map(fold, (*roles.reserved, *roles.features, *roles.drop))}
+    found = _groupings([name for key, name in known.items() if key not in spoken_for], tables)
+    kinds |= {name: OTHER_GROUP for name in found if name in kinds}
+    group = roles.group and known[fold(roles.group)]
+    if found and group is None:
+        group, kinds[found[0]] = found[0], GROUP
     return Columns(
         tuple(name for name, kind in kinds.items() if kind == NUMBER),
         tuple(name for name, kind in kinds.items() if kind == CATEGORY),
         {name: kind for name, kind in kinds.items() if kind not in (NUMBER, CATEGORY)},
+        group,
     )
+
+
+def _groupings(names: Sequence[str], tables: Sequence[Table]) -> list[str]:
+    """The identifiers of groups of rows. The coarsest is first, since it covers any within it."""
+    levels = {}
+    for name in filter(KEY_NAME.search, names):
+        if profiles := [table.profile(name) for table in tables if name in table]:
+            kind = _kind(name, profiles, chosen=False)
+            if kind != NUMBER and holds_groups(profiles, kind == CATEGORY):
+                levels[name] = max(
+                    profile.distinct / max(profile.filled, 1) for profile in profiles
+                )
+    return sorted(levels, key=lambda name: (levels[name], fold(name)))
 
 
 def _look_up(names: Sequence[str], known: Mapping[str, str]) -> tuple[str, ...]:
@@ -82,11 +114,14 @@ def _look_up(names: Sequence[str], known: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _candidates(known: Mapping[str, str], roles: Roles) -> list[str]:
-    taken = list(map(fold, roles.reserved))
-    for name in (*roles.reserved, *roles.features):
-        if taken.count(fold(name)) > (name not in roles.features):
-            raise ValueError(f"column {name!r} is given two roles; y, weight, domain or feature")
-    unwanted = {*taken, *map(fold, roles.drop)}
+    taken, features = list(map(fold, roles.reserved)), set(map(fold, roles.features))
+    features_only = features - set(map(fold, roles.structure))
+    for name in roles.reserved:
+        if taken.count(fold(name)) > 1 or fold(name) in features_only:
+            raise ValueError(
+                f"column {name!r} is given two roles; y, weight, domain, group, time or feature"
+            )
+    unwanted = {*taken} - features | {*map(fold, roles.drop)}
     wanted = dict.fromkeys(map(fold, roles.features)) or known
     return [known[key] for key in wanted if key not in unwanted]
 

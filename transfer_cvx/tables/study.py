@@ -6,22 +6,22 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
-from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import GAP, Cells, Columns, Term
+from transfer_cvx.data.cells import GAP, Columns, Term
 from transfer_cvx.data.encoding import Encoding, columns_of
 from transfer_cvx.data.labels import MAX_DOMAINS
+from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.alignment import align
-from transfer_cvx.tables.batches import Batch, batches
+from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import Roles, choose_columns
-from transfer_cvx.tables.domain import WIDE_CELLS, Counts, EncodedDomain, Tally, check_limit
+from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
+from transfer_cvx.tables.labelled import labelled
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
+from transfer_cvx.tables.tally import Tally
 from transfer_cvx.tables.text import fold, label, suggest
-
-TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+from transfer_cvx.tables.times import Times
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Study:
     target_name: str
     left_out: dict[str, str]
     without_domain: int = 0
+    group: str | None = None
+    time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,12 @@ class Reader:
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
         domains: dict[str, EncodedDomain] = {}
+        times = self._times([path for name in tables for path in files[name]])
         for name, table in tables.items():
-            tally, read = (
-                Tally(columns, name == target),
-                sum(d.counts.rows for d in domains.values()),
-            )
-            for _, cells, y, weights in self._labelled(table, files[name], columns):
-                tally.add(cells, y, weights, read)
+            tally = Tally(columns, name == target, self.options.missing)
+            read = sum(domain.counts.rows for domain in domains.values())
+            for _, rows in self._labelled(table, files[name], columns, times):
+                tally.add(rows, read)
             domains[name] = self._finish(tally, name)
         domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
         return self._study(domains, target, columns, tables[target])
@@ -73,7 +74,7 @@ class Reader:
         columns = self._choose([first], {})
         tallies: dict[str, Tally] = {}
         unplaced = 0
-        for batch, cells, y, weights in self._labelled(first, paths, columns):
+        for batch, every in self._labelled(first, paths, columns, self._times(paths)):
             levels, codes = batch.labels(domain, frozenset())
             if len(tallies.keys() | levels) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
@@ -84,9 +85,8 @@ class Reader:
                     unplaced += len(rows)
                     continue
                 if level not in tallies:
-                    tallies[level] = Tally(columns, level == wanted)
-                own = None if weights is None else weights[rows]
-                tallies[level].add(cells[rows], y[rows], own, read - tallies[level].rows)
+                    tallies[level] = Tally(columns, level == wanted, self.options.missing)
+                tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
         if wanted not in tallies:
             raise ValueError(
                 f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
@@ -105,9 +105,9 @@ class Reader:
         first = self._open(paths[0])
         columns = self._choose([first], {})
         check_limit(len(columns.numbers))
-        tally = Tally(columns, is_target=False)
-        for _, cells, y, weights in self._labelled(first, paths, columns):
-            tally.add(cells, y, weights, 0)
+        tally = Tally(columns, is_target=False, missing=self.options.missing)
+        for _, rows in self._labelled(first, paths, columns, self._times(paths)):
+            tally.add(rows, 0)
         domain = self._finish(tally, " ".join(names))
         check_limit(len(domain.terms))
         empty = dict.fromkeys(domain.empty_columns(), "no values")
@@ -116,6 +116,8 @@ class Reader:
             raise ValueError(f"the feature columns have no values: {', '.join(empty)}")
         # In a fixed order, so that the file does not show which category came first.
         domain = domain.over(sorted(terms, key=lambda term: term.name))
+        # A fit drops the constant columns and one baseline of each category.
+        domain = domain.judged(int(domain.varies().sum()) - len(columns.categories))
         response = first.spelling(self.roles.y)
         summary = Summary(domain.moments(), response, domain.terms, domain.counts)
         return summary, columns.left_out | empty
@@ -137,22 +139,14 @@ class Reader:
             raise ValueError(f"{path} was made with --y {summary.y!r}, not {self.roles.y!r}")
         return summary
 
+    def _times(self, paths: Sequence[Path]) -> Times | None:
+        return None if self.roles.time is None else Times(self.roles.time, paths, self._open)
+
     def _labelled(
-        self, first: Table, paths: Sequence[Path], columns: Columns
-    ) -> Iterator[tuple[Batch, Cells, Array, Array | None]]:
-        y, weight = self.roles.y, self.roles.weight
-        numbers = [*columns.numbers, y, *([weight] if weight else [])]
-        for table in chain([first], map(self._open, paths[1:])):
-            batch = None
-            for batch in batches(table, numbers, self.progress):
-                if batch.expected * len(columns.numbers) > WIDE_CELLS:  # sure to need moments
-                    check_limit(len(columns.numbers))
-                weights = batch.numbers([weight])[:, 0] if weight else None
-                if weight and weights is not None and (weights < 0).any():
-                    raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
-                yield batch, batch.cells(columns), batch.numbers([y])[:, 0], weights
-            if batch:
-                _refuse_totals(batch)
+        self, first: Table, paths: Sequence[Path], columns: Columns, times: Times | None
+    ) -> Iterator[tuple[Batch, Rows]]:
+        tables = chain([first], map(self._open, paths[1:]))
+        return labelled(tables, columns, self.roles, times, self.progress)
 
     def _finish(self, tally: Tally, name: str) -> EncodedDomain:
         if not tally.rows:
@@ -166,10 +160,13 @@ class Reader:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
         encoding, idle = align(first.spelling(self.roles.y), order, domains, domains[target])
-        aligned = {name: domains.pop(name).over(encoding.terms) for name in list(domains)}
+        terms = encoding.terms
+        aligned = {name: domains.pop(name).over(terms).judged(len(terms)) for name in list(domains)}
         own = aligned.pop(target)
         unnamed = dict.fromkeys(first.unnamed, "no name in the header")
-        return Study(encoding, aligned, own, target, unnamed | columns.left_out | idle)
+        left_out = unnamed | columns.left_out | idle
+        time = self.roles.time and first.spelling(self.roles.time)
+        return Study(encoding, aligned, own, target, left_out, group=columns.group, time=time)
 
 
 def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
@@ -199,11 +196,3 @@ def _adopt(summary: Summary, columns: Columns, name: str) -> EncodedDomain:
         )
     moments = replace(summary.moments, feature_names=None)
     return EncodedDomain(terms, moments, summary.counts or Counts(summary.moments.count))
-
-
-def _refuse_totals(last: Batch) -> None:
-    text = last.frame.select(pl.col(pl.String))
-    for column in text.iter_columns():
-        cell = column[-1]
-        if cell and fold(cell) in TOTALS and (column == cell).sum() == 1:
-            raise ValueError(f"{last.table.path} ends in a row of totals ({cell!r}); remove it")
