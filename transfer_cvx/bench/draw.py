@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.containers import MAX_FEATURES
+from transfer_cvx.data.moments import FEWEST_SPARE, Moments
 from transfer_cvx.data.sample import Rows
+
+STRUCTURE = ("sample_group", "sample_time")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Draw:
         If losses are on held-out rows, the number of rows from which every draw takes them.
     bound : callable, optional
         From a fitted model to a theorem's bound on its risk, or to None if none applies.
+    design_effect : callable
+        From held-out losses to the number of them that are worth one independent loss.
     """
 
     sources: Mapping[str, Rows | Moments]
@@ -33,12 +38,26 @@ class Draw:
     losses: Callable[[Any], Array | float]
     pool: int = 1
     bound: Callable[[Any], float | None] | None = None
+    design_effect: Callable[[Array], float] = lambda losses: 1.0
 
     def source_moments(self) -> dict[str, Moments]:
         return {
             name: source if isinstance(source, Moments) else Moments.from_arrays(*source)
             for name, source in self.sources.items()
         }
+
+    def pool_variance(self, losses: Array) -> float:
+        """The variance of the mean of such losses over the whole pool."""
+        return float(losses.var()) * self.design_effect(losses) / self.pool
+
+    def is_uniform(self) -> bool:
+        """Whether every domain has rows, with groups and times just if the target has them."""
+        return all(
+            isinstance(source, Rows)
+            and (getattr(source, name) is None) == (getattr(self.target, name) is None)
+            for source in self.sources.values()
+            for name in STRUCTURE
+        )
 
     def stacked(self) -> tuple[Rows, NDArray[np.int_]]:
         """All rows, and their `sample_domain`: -1 for the target and 0, 1, ... for the sources."""
@@ -50,10 +69,37 @@ class Draw:
         weights = None
         if any(d.sample_weight is not None for d in domains):
             # As in `pool`, each domain's weights sum to its effective number of rows.
-            shares = map(relative_weights, domains)
-            weights = np.concatenate([share / np.mean(share**2) for share in shares])
+            weights = np.concatenate([relative_weights(d) / _inflation(d) for d in domains])
         X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
-        return Rows(X, y, weights), labels
+        return Rows(X, y, weights, *(_stacked(domains, name) for name in STRUCTURE)), labels
+
+
+def _stacked(domains: Sequence[Rows], name: str) -> NDArray[Any] | None:
+    """Groups or times. A domain with none has one for all its rows, which says nothing."""
+    columns = [getattr(domain, name) for domain in domains]
+    given = [np.ravel(column) for column in columns if column is not None]
+    if not given:
+        return None
+    return np.concatenate(
+        [
+            given[0][:1].repeat(len(domain.y)) if column is None else np.ravel(column)
+            for domain, column in zip(domains, columns, strict=True)
+        ]
+    )
+
+
+def _inflation(rows: Rows) -> float:
+    moments = judged_moments(rows)
+    return len(rows.y) / moments.effective_count if moments else 1.0
+
+
+def judged_moments(rows: Rows) -> Moments | None:
+    """The rows' moments, unless they have too many features to show anything of their errors."""
+    n, d = np.shape(rows.X)
+    structured = any(getattr(rows, name) is not None for name in STRUCTURE)
+    if d > MAX_FEATURES or (n <= d + FEWEST_SPARE and not structured):
+        return None
+    return Moments.from_arrays(*rows)
 
 
 def relative_weights(rows: Rows) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,10 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw, relative_weights
 from transfer_cvx.bench.methods import least_squares
+from transfer_cvx.bench.splits import Split, split_of
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows, Sample, take_rows
-
-MAX_TEST_ROWS = 20_000  # more would cost time and barely narrow a standard error
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +26,10 @@ class Holdout:
     sources : mapping of name to Rows or Moments
         Give Moments to summarise a large source once. Columns are in the target's order.
     target : Rows
-        Rows of zero weight are left out.
+        Rows of zero weight are left out. With times, or in an order that shows dependence, a
+        window trains and later rows test. With groups, or many copies, whole groups test.
     n_target : int
-        Target rows to train on; the rest are held out.
+        Target rows to train on.
     excess : bool
         Subtract the error of the best linear fit to the held-out rows, which leaves the excess
         risk. That fit flatters itself unless held-out rows far outnumber features.
@@ -54,6 +54,11 @@ class Holdout:
                 f"n_target is {self.n_target}, but the target has {len(self._pool.y)} rows; "
                 "train on at least one and leave at least one to hold out."
             )
+        if self.n_target > self.split.most:
+            raise ValueError(
+                f"n_target is {self.n_target}, but the target's {self.split.cause} allow at most "
+                f"{self.split.most}: two whole groups, or a later time, must be left to hold out."
+            )
         columns = check_features(self.target.X)[1]
         for name, source in self.sources.items():
             own = (
@@ -71,21 +76,31 @@ class Holdout:
 
     @cached_property
     def _pool(self) -> Rows:
-        sample = Sample.of(*self.target)
-        sample.refuse_non_finite()
-        rows = sample.select().read()
-        return Rows(rows.X, rows.y, rows.weight)
+        return usable_rows(self.target)
+
+    @cached_property
+    def split(self) -> Split:
+        """How the rows are split. Its `cause` is rows, groups, copies, times or order."""
+        return split_of(self._pool)
 
     def draw(self, rng: np.random.Generator) -> Draw:
-        order = rng.permutation(len(self._pool.y))
-        train, test = (
-            take_rows(self._pool, index)
-            for index in (order[: self.n_target], order[self.n_target :][-MAX_TEST_ROWS:])
-        )
+        parts = self.split.parts(self.n_target, rng)
+        train, test = take_rows(self._pool, parts.train), take_rows(self._pool, parts.test)
         weights = relative_weights(test)
 
         def errors(model: Any) -> Array:
             return weights * (test.y - np.ravel(model.predict(test.X))) ** 2
 
         floor = errors(least_squares(Moments.from_arrays(*test))) if self.excess else 0.0
-        return Draw(self.sources, train, lambda model: errors(model) - floor, len(order))
+        effect = partial(self.split.design_effect, parts.test)
+        return Draw(
+            self.sources, train, lambda model: errors(model) - floor, parts.pool, None, effect
+        )
+
+
+def usable_rows(target: Rows) -> Rows:
+    """The rows of positive weight, checked and as arrays."""
+    sample = Sample.of(*target)
+    sample.refuse_non_finite()
+    rows = sample.select().read()
+    return Rows(rows.X, rows.y, rows.weight, rows.group, rows.time)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import RidgeCV
+from sklearn.utils.validation import has_fit_parameter
 
 from transfer_cvx._typing import Array
-from transfer_cvx.bench.draw import Draw, Method, relative_weights
+from transfer_cvx.bench.draw import STRUCTURE, Draw, Method, relative_weights
 from transfer_cvx.data.moments import Moments, pool
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
@@ -61,11 +62,12 @@ def as_method(method: Any) -> Method:
 
 def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     model = clone(estimator, safe=False)
-    if hasattr(model, "fit_moments") and any(isinstance(s, Moments) for s in draw.sources.values()):
+    if hasattr(model, "fit_moments") and not draw.is_uniform():
         return model.fit_moments(draw.source_moments(), draw.target)
-    (X, y, weights, *_), domain = draw.stacked()
-    extra = {} if weights is None else {"sample_weight": weights}
-    return model.fit(X, y, sample_domain=domain, **extra)
+    rows, domain = draw.stacked()
+    taken = ["sample_weight", *(name for name in STRUCTURE if has_fit_parameter(model, name))]
+    extra = {name: column for name in taken if (column := getattr(rows, name)) is not None}
+    return model.fit(rows.X, rows.y, sample_domain=domain, **extra)
 
 
 def _ridge(rows: Rows, prior: Linear) -> Linear:

@@ -100,7 +100,7 @@ def _run_draws(
                 for name, method in methods.items()
             }
             reference = fits[REFERENCE][1] if REFERENCE in fits else None
-            trials += [_paired(*fit, reference, draw.pool) for fit in fits.values()]
+            trials += [_paired(*fit, reference, draw) for fit in fits.values()]
     return trials
 
 
@@ -115,16 +115,16 @@ def _attempt(trial: Trial, method: Method, draw: Draw) -> tuple[Trial, Array | N
     except Exception as error:  # whatever a user's estimator raises is a result
         return replace(trial, error=f"{type(error).__name__}: {error}"), None
     bound = draw.bound(model) if draw.bound else None
-    variance = float(losses.var()) / draw.pool
+    variance = draw.pool_variance(losses)
     risk = float(losses.mean())
     return replace(trial, risk=risk, pool_variance=variance, seconds=seconds, bound=bound), losses
 
 
-def _paired(trial: Trial, losses: Array | None, reference: Array | None, pool: int) -> Trial:
+def _paired(trial: Trial, losses: Array | None, reference: Array | None, draw: Draw) -> Trial:
     if losses is None or reference is None:
         return trial
     gaps = losses - reference
     if abs(gaps).sum() <= TIE * abs(reference).sum():
         return replace(trial, difference=0.0)
-    variance = float(gaps.var()) / pool
+    variance = draw.pool_variance(gaps)
     return replace(trial, difference=float(gaps.mean()), difference_pool_variance=variance)

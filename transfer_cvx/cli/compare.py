@@ -30,13 +30,14 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transfer_cvx.cli.comparison import learning_curve, verdict
+    from transfer_cvx.cli.comparison import SPLITS, learning_curve, verdict
     from transfer_cvx.tables.output import write_text
 
     study = options.read_study(args, args.report)
     settings = {"repeats": args.repeats, "seed": args.seed, "jobs": args.jobs, "progress": True}
-    results = learning_curve(study, options.parameters(args, study), args.sizes, **settings)
-    read, found = list(describe.study_lines(study)), verdict(results, args.method)
+    results, split = learning_curve(study, options.parameters(args, study), args.sizes, **settings)
+    read = [*describe.study_lines(study), f"Splits: {SPLITS[split]}"]
+    found = verdict(results, args.method)
     if args.report:
         from transfer_cvx.report import render_page
 
@@ -45,8 +46,8 @@ def run(args: argparse.Namespace) -> None:
             args.report, render_page(results, title, notes=["\n".join(found), "\n".join(read)])
         )
     if args.json:
-        record = {"verdict": found, **json.loads(results.to_json()), **describe.study_record(study)}
-        print(json.dumps(record, indent=2))
+        record = {"verdict": found, "split": split, **json.loads(results.to_json())}
+        print(json.dumps(record | describe.study_record(study), indent=2))
     else:
         lines = [*read, "", *results.to_text().splitlines(), "", *found]
         print(*map(describe.printable, lines), sep="\n")

@@ -7,7 +7,9 @@ import numpy as np
 
 from transfer_cvx import bench
 from transfer_cvx.bench.cells import REFERENCE, Cell
+from transfer_cvx.bench.holdout import usable_rows
 from transfer_cvx.bench.results import Results
+from transfer_cvx.bench.splits import TRAIN_SHARE, split_of
 from transfer_cvx.bench.tables import with_error
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
@@ -15,26 +17,38 @@ from transfer_cvx.tables.study import Study
 
 MIN_ROWS = 5
 SMALLEST = 10
-TRAIN_SHARE = 0.8
 POINTS = 5
 # Ridge shows how much of a gain over least squares needs no source, only shrinkage.
 RIVALS = ("source-only", "target-only", "pooled", "target ridge")
+SPLITS = {
+    "rows": "random target rows train, and the others test",
+    "groups": "random groups train, and the other groups test",
+    "copies": "many target rows are copies, so each row is held out with all its copies",
+    "times": "a window of time trains, and later rows test",
+    "order": "the target's order shows dependence, so a run of rows trains, and later rows test",
+}
 
 
 def learning_curve(
     study: Study, parameters: dict[str, Any], sizes: Sequence[int] | None, **settings: Any
-) -> Results:
-    """Repeated hold-out at each number of training rows; `settings` go to `bench.run`."""
+) -> tuple[Results, str]:
+    """Repeated hold-out at each size, and its key in `SPLITS`; `settings` go to `bench.run`."""
     target, count = study.target.data, study.target.counts.rows
     if not isinstance(target, Rows):
         raise ValueError(f"the target's {count:,} rows are too many to hold; compare on a sample")
     if count < MIN_ROWS:
         raise ValueError(f"compare needs at least {MIN_ROWS} target rows; there are {count}")
-    most = int(TRAIN_SHARE * count)
+    split = split_of(usable_rows(target))
+    if not split.most:
+        raise ValueError("compare needs at least 3 groups of target rows; there are 2")
+    most = min(int(TRAIN_SHARE * count), split.most)
     usual = np.geomspace(min(SMALLEST, most), most, POINTS).round().astype(int).tolist()
     sizes = sorted(set(sizes or usual))
-    if sizes[0] < 1 or sizes[-1] >= count:
-        raise ValueError(f"--sizes must lie between 1 and {count - 1}: the target has {count} rows")
+    if sizes[0] < 1 or sizes[-1] > split.most:
+        raise ValueError(
+            f"--sizes must lie between 1 and {split.most}: the target has {count} rows, "
+            "and some must be left to hold out"
+        )
     sources = {name: source.data for name, source in study.sources.items()}
     if not sources:
         raise ValueError("every row belongs to the target, so there is no source to compare")
@@ -45,7 +59,7 @@ def learning_curve(
     for cell in results.cells:
         if cell.method not in rivals and cell.mean is None:
             raise ValueError(f"every fit failed: {next(iter(cell.errors))}")
-    return results
+    return results, split.cause
 
 
 def verdict(results: Results, method: str) -> list[str]:
