@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from transfer_cvx.data.errors import Residuals, discount
+from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
@@ -29,14 +29,14 @@ def judged(
     if not fit.count:
         return fit
     if rows is not None:
-        fit = _discounted(fit, frame, rows, source is not None and source.errors.inflation > SERIAL)
+        fit = _discounted(fit, frame, rows, source.errors if source else ErrorProfile())
     noisy_source = source is not None and source.dof > 0 and not source.exact
     if fit.dof and fit.exact and not _has_spare_rows(fit, frame, rows, noisy_source):
         return replace(fit, dof=0.0)
     return with_rare_errors(fit, source) if source and noisy_source and fit.dof else fit
 
 
-def _discounted(fit: Quadratic, frame: Frame, rows: Sample, series_expected: bool) -> Quadratic:
+def _discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
     """`fit` with the design effect of its rows, and their noise for a row of typical weight."""
     probe = Probe.of(rows)
     raw = frame.response(probe.rows.y) - frame.design(probe.rows.X).dot(fit.center)
@@ -45,7 +45,7 @@ def _discounted(fit: Quadratic, frame: Frame, rows: Sample, series_expected: boo
     residuals = Residuals(probe, 0 * raw if fit.exact else raw, frame.origin[:-1], whitening, level)
     if rows.weight is not None and not fit.exact and raw.any():
         fit = replace(fit, row_noise=float(raw.dot(raw) / residuals.errors.dot(residuals.errors)))
-    found = discount(residuals, series_expected) if fit.rank else None
+    found = discount(residuals, source.inflation > SERIAL, source.drift) if fit.rank else None
     if found is None:
         return fit
     return replace(

@@ -113,7 +113,13 @@ def migrate(document: Document) -> Document:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
         document["result"] = _result(document["result"], document["parameters"])
     else:  # its rows were taken to be independent
-        errors = {"inflation": 1.0, "rarity": 1.0, "unevenness": 1.0, "quiet": [1.0] * 5}
+        errors = {
+            "inflation": 1.0,
+            "drift": 0.0,
+            "rarity": 1.0,
+            "unevenness": 1.0,
+            "quiet": [1.0] * 5,
+        }
         document["moments"] = document["moments"] | {"errors": errors}
     return document
 

@@ -122,7 +122,13 @@ KEYS: dict[type, dict[str, str]] = {
         "feature_names": "feature_names",
         "errors": "errors",
     },
-    ErrorProfile: {"inflation": "inflation", "rarity": "rarity", "unevenness": "unevenness", "quiet": "quiet"},
+    ErrorProfile: {
+        "inflation": "inflation",
+        "drift": "drift",
+        "rarity": "rarity",
+        "unevenness": "unevenness",
+        "quiet": "quiet",
+    },
     Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
 }
 _OPTIONS: dict[type, dict[str, Any]] = {

@@ -34,7 +34,7 @@ class Components(NamedTuple):
 
 def of_groups(values: Array, groups: Codes) -> Components:
     """Errors of correlation a within a group:  var(sum / sqrt(m)) = 1 - a + a m,  for m rows."""
-    sums, sizes = _scaled_sums(values, groups)
+    sums, sizes = scaled_sums(values, groups)
     distinct, band = np.unique(sizes, return_inverse=True)
     common = SHARES[:, None] * distinct
     return _with_contrasts(values, groups, sums, sums, band, SHARES, common)
@@ -47,7 +47,7 @@ def of_series(values: Array, times: Codes) -> Components:
     """
     from scipy.fft import dct  # only dependent rows wait for this import
 
-    sums, sizes = _scaled_sums(values, times)
+    sums, sizes = scaled_sums(values, times)
     steps = np.arange(len(sums))
     phi = PERSISTENCES[:, None]
     density = 1 / (1 - 2 * phi * np.cos(np.pi * np.maximum(steps, 0.5) / len(steps)) + phi**2)
@@ -67,7 +67,7 @@ def of_weights(values: Array, weight: Array) -> Components:
     return Components(values, np.ones(len(values)), band, typical ** (1 - POWERS[:, None]))
 
 
-def _scaled_sums(values: Array, codes: Codes) -> tuple[Array, Codes]:
+def scaled_sums(values: Array, codes: Codes) -> tuple[Array, Codes]:
     """For each code, the sum of its rows over the root of their number; and that number."""
     sizes = np.bincount(codes)
     if len(sizes) == len(codes):

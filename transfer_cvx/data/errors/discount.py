@@ -5,7 +5,7 @@ in place of sigma^2 I. That matrix is the design effect.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,9 +16,13 @@ from transfer_cvx.data.errors.components import Codes, Components
 from transfer_cvx.data.errors.order import copies, is_series
 from transfer_cvx.data.errors.residuals import Residuals
 from transfer_cvx.data.labels import group_codes
+from transfer_cvx.data.probe import RUN
 
 # Weights are precisions unless the residuals are against that by these log odds.
 SAMPLING_ODDS = 3.0
+# A series is cut into at least this many stretches to see its slopes wander.
+STRETCHES = 12
+IN_TIME = ("order", "times")
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,29 @@ class Discount:
         The factor, at least 1, on their variance: a fit absorbs more than its share of S.
     cause : {"order", "copies", "groups", "times", "weights"}
         The structure with the largest effect.
+    drift : float
+        The part of `effect`, equal in all directions, that is due to slopes wandering in time.
     """
 
     effect: Array
     dof: float
     noise: float
     cause: str
+    drift: float = 0.0
 
     @property
     def mean_effect(self) -> float:
         return float(self.effect.trace()) / len(self.effect)
 
 
-def discount(residuals: Residuals, series_expected: bool = False) -> Discount | None:
-    """The envelope of the discounts for each structure that is stated or shown; None if none is."""
+def discount(
+    residuals: Residuals, series_expected: bool = False, drift: float = 0.0
+) -> Discount | None:
+    """The envelope of the discounts for each structure that is stated or shown; None if none is.
+
+    A short series cannot show how its slopes wander, so it is given at least the `drift` of a
+    longer one, as far as its own length allows.
+    """
     found = [*_dependence(residuals, series_expected), *_sampling_weights(residuals)]
     if not found:
         return None
@@ -58,7 +71,12 @@ def discount(residuals: Residuals, series_expected: bool = False) -> Discount | 
         effect = effect + (axes * np.maximum(excess, 0)) @ axes.T
     cause = max(found, key=lambda part: part.mean_effect).cause
     dof, noise = min(part.dof for part in found), max(1.0, *(part.noise for part in found))
-    return Discount(effect, dof, noise, cause) if effect.trace() > 1.001 * len(effect) else None
+    lent = drift / (1 + drift / residuals.probe.count)
+    drift = max((max(part.drift, lent) for part in found if part.cause in IN_TIME), default=0.0)
+    effect += drift * np.eye(len(effect))
+    return (
+        Discount(effect, dof, noise, cause, drift) if effect.trace() > 1.001 * len(effect) else None
+    )
 
 
 def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discount]:
@@ -83,7 +101,28 @@ def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discoun
     for cause, rotate, codes in structures:
         if codes.any():  # what all the rows have in common is the domain's own level
             parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
-            yield _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
+            found = _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
+            if cause in IN_TIME:
+                found = replace(
+                    found, drift=_drift(residuals, codes, found.mean_effect, neighbours)
+                )
+            yield found
+
+
+def _drift(residuals: Residuals, times: Codes, modelled: float, neighbours: float) -> float:
+    """How far the mean design effect by batch means exceeds the `modelled` one, beyond chance.
+
+    With scores u = q e, that effect is  sum over stretches |sum u|^2 / sum |u|^2.  Unlike a model
+    of the errors alone, it sees slopes that wander.
+    """
+    length = min(max((times.max() + 1) // STRETCHES, 1), RUN)
+    scores = residuals.basis * residuals.errors[:, None]
+    if not (total := np.square(scores).sum()):
+        return 0.0
+    sums, sizes = components.scaled_sums(scores, times // length)
+    shown = 1 + (np.square(sums).sum(axis=1) @ sizes / total - 1) / neighbours
+    error = np.sqrt(2 / len(sizes))
+    return float(max(shown - modelled - error * (modelled - 1 + 2 / neighbours), 0.0))
 
 
 def _sampling_weights(residuals: Residuals) -> Iterator[Discount]:

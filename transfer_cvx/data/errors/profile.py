@@ -1,12 +1,12 @@
 """A domain's errors in a few numbers, which can travel with its moments."""
 
-from transfer_cvx._linalg import factor
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
+from transfer_cvx._linalg import factor
 from transfer_cvx.data.errors.discount import discount
 from transfer_cvx.data.errors.residuals import Residuals
 
@@ -18,12 +18,14 @@ MISSED = np.array([0.003, 0.01, 0.03, 0.1, 0.3])
 
 @dataclass(frozen=True)
 class ErrorProfile:
-    """Each number is 1 for independent Gaussian errors, and unless the rows plainly differ.
+    """The defaults are for independent Gaussian errors, and hold unless the rows plainly differ.
 
     Attributes
     ----------
     inflation : float
         The mean design effect: how many rows are worth one independent row.
+    drift : float
+        The part of that which is due to slopes wandering in time.
     rarity : float
         (kurtosis - 1) / 2: how many rows show as much of the noise variance as one Gaussian row.
     unevenness : float
@@ -33,6 +35,7 @@ class ErrorProfile:
     """
 
     inflation: float = 1.0
+    drift: float = 0.0
     rarity: float = 1.0
     unevenness: float = 1.0
     quiet: tuple[float, ...] = (1.0,) * len(MISSED)
@@ -40,27 +43,29 @@ class ErrorProfile:
     @classmethod
     def of(cls, residuals: Residuals) -> "ErrorProfile":
         found = discount(residuals)
-        inflation = found.mean_effect if found else 1.0
+        inflation, drift = (found.mean_effect, found.drift) if found else (1.0, 0.0)
         squares = residuals.errors**2
         if not (total := squares.sum()):
-            return cls(inflation)
+            return cls(inflation, drift)
         squares /= total
         n = len(squares)
         excess = n * squares.dot(squares) - 3 - HEAVY * math.sqrt(24 / n)
         if excess <= 0:
-            return cls(inflation)
+            return cls(inflation, drift)
         leverage = np.einsum("ij,ij->i", residuals.basis, residuals.basis)
         unevenness = max(float(leverage.dot(squares) / leverage.mean()), 1.0)
-        return cls(inflation, float(1 + excess / 2), unevenness, _quiet(residuals))
+        return cls(inflation, drift, float(1 + excess / 2), unevenness, _quiet(residuals))
 
     @classmethod
     def average(cls, profiles: Sequence["ErrorProfile"], rows: Sequence[float]) -> "ErrorProfile":
         """The profile of several sets of rows together."""
         if all(profile == profiles[0] for profile in profiles):
             return profiles[0]
-        numbers = [(p.inflation, p.rarity, p.unevenness, *p.quiet) for p in profiles]
-        inflation, rarity, unevenness, *quiet = np.average(numbers, axis=0, weights=rows).tolist()
-        return cls(inflation, rarity, unevenness, tuple(quiet))
+        numbers = [(p.inflation, p.drift, p.rarity, p.unevenness, *p.quiet) for p in profiles]
+        inflation, drift, rarity, unevenness, *quiet = np.average(
+            numbers, axis=0, weights=rows
+        ).tolist()
+        return cls(inflation, drift, rarity, unevenness, tuple(quiet))
 
     def least_seen(self, rows: float) -> float:
         """The share of the noise variance that this many rows show, at least 19 times in 20.

@@ -7,7 +7,12 @@ import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.narrow.pools import choose_pools
-from transfer_cvx.linear.narrow.priors import in_own_units, in_any_direction, near_source, without_source
+from transfer_cvx.linear.narrow.priors import (
+    in_any_direction,
+    in_own_units,
+    near_source,
+    without_source,
+)
 from transfer_cvx.linear.narrow.sparse import with_sparse_shift
 from transfer_cvx.linear.narrow.update import Likelihood, Update, normalise
 from transfer_cvx.linear.noise import noise_guess
@@ -47,7 +52,7 @@ def _rivals(target: Quadratic, sources: Sequence[Quadratic]) -> list[Rival]:
     rivals = [Rival(alone, np.log(NO_SOURCE_ODDS), np.zeros_like(rows))]
 
     if own := in_own_units(alone.prior, target):
-        rivals.append(rivals[0]._replace(update=Update(own, alone.likelihood),log_odds=0.0))
+        rivals.append(rivals[0]._replace(update=Update(own, alone.likelihood), log_odds=0.0))
 
     likelihood = Likelihood.of(target, guess)
     for places, log_odds in choose_pools(sources, alone).items():

@@ -58,7 +58,7 @@ def in_own_units(prior: Prior, target: Quadratic) -> Prior | None:
     A feature that varies far less in the target would otherwise have its slope crushed.
     """
     variance = target.feature_covariance.diagonal()
-    if target.dof < MIN_SPARE or not np.any((0 < variance) & (variance < NARROW)):
+    if target.dof < MIN_SPARE or not np.any((variance > 0) & (variance < NARROW)):
         return None
     stretch = np.ones(len(target.center))
     stretch[target.first_slope :] = np.where(variance > 0, variance, 1.0) ** -0.5

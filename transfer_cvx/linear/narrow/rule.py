@@ -26,7 +26,9 @@ def estimate(
     robust = None if rows is None else reweighted(target, rows, first, frame)
     if robust is not None:
         first = with_robust_slopes(first, _over_varying_columns(robust, sources, frame), frame)
-    return replace(first, covariance=first.dense * unseen, noise=first.noise * unseen * target.row_noise)
+    return replace(
+        first, covariance=first.dense * unseen, noise=first.noise * unseen * target.row_noise
+    )
 
 
 def _over_varying_columns(
