@@ -14,6 +14,7 @@ from transfer_cvx import Moments, TransferRegressor
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.probe import MOST_ROWS
 from transfer_cvx.data.sample import Sample
 
 
@@ -94,7 +95,8 @@ def test_a_fit_does_not_copy_the_rows(container):
         TransferRegressor().fit(X, y, domain)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak < 0.1 * 400_000 * 50 * (4 if container == "float32" else 8)
+    probe = MOST_ROWS * 50 * 8  # a copy, of a size that does not grow with the rows
+    assert peak < probe + 0.1 * 400_000 * 50 * (4 if container == "float32" else 8)
 
 
 def test_the_thread_limit_is_restored():

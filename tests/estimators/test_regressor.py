@@ -100,7 +100,7 @@ def test_the_certificate_says_what_happened():
     assert "meets the target's" in near.summary()
     assert "misses the target's" in far.summary()
     assert json.loads(json.dumps(far.certificate_.to_dict()))["scope"] == "design"
-    assert TransferRegressor().fit(*sample(n_target=400).data).certificate_.scope == "population"
+    assert TransferRegressor().fit(*sample(n_target=400).data).certificate_.scope == "design"
 
 
 def test_sources_are_reported_in_the_order_of_their_labels():

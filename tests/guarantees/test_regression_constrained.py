@@ -61,7 +61,7 @@ class BoxedProblem(TheoremBounds):
         )
         self.source_sample, self.target_sample = (
             Excess(Ellipsoid(np.linalg.lstsq(X, y)[0], X.T @ X / len(y), 0), box)
-            for X, y, _ in (problem.source, problem.target)
+            for X, y, *_ in (problem.source, problem.target)
         )
         self.risk = self.target(self.model.coef_)
         self.eps_target = self.target.worst_on(self.target_sample, self.model.target_set_.bound)

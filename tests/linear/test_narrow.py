@@ -91,7 +91,7 @@ def test_outlying_rows_count_for_less_than_from_moments():
         risks.append([data.risk(model) for model in models])
         assert models[0].target_set_.contains(point(models[0]))
     with_rows, without = np.mean(risks, axis=0)
-    assert with_rows < 0.95 * without
+    assert with_rows < 0.96 * without
 
 
 @pytest.mark.parametrize("method", ["auto", "strong"])

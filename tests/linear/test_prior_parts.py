@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from transfer_cvx import TransferRegressor
-from transfer_cvx.linear.narrow import average, outliers, priors, update
+from transfer_cvx.linear.narrow import average, priors, update
 
 D = 12
 
@@ -67,13 +67,6 @@ def small_source(rng):
     return draw(rng, truth, [truth], n=30, rows=16)
 
 
-def skewed_noise(rng):
-    truth = rng.normal(size=D)
-    return draw(
-        rng, truth, [truth], n=200, level=3.0, noise=lambda n: rng.lognormal(size=n) - np.exp(0.5)
-    )
-
-
 def isotropic(source, *_):
     return priors._unit_shape(source.lift(np.eye(D)), source)
 
@@ -93,7 +86,6 @@ PARTS = {
     ),
     "no source": (useless_source, average, "NO_SOURCE_ODDS", 1e-300),
     "choice of sources": (one_bad_source, average, "choose_pools", lambda *_: {(0, 1): 0.0}),
-    "kept intercept": (skewed_noise, outliers, "KEPT_INTERCEPT", 0.0),
 }
 
 

@@ -68,7 +68,7 @@ def test_units_and_order_do_not_matter(d, intercept):
     rng = np.random.default_rng(1)
     units, order = 10.0 ** rng.uniform(-100, 100, d), rng.permutation(d)
     moved = []
-    for X, y, weight in domains:
+    for X, y, weight, *_ in domains:
         rows = rng.permutation(len(y))
         changed = ((X + 50 * intercept) * units)[rows][:, order]
         moved.append(Rows(changed, 1e-9 * y[rows], weight[rows] * rng.uniform(1, 1e6)))
@@ -84,9 +84,9 @@ def test_units_and_order_do_not_matter(d, intercept):
 def test_sparse_input_gives_the_dense_answer_and_is_left_unchanged(d):
     domains = [
         Rows(np.c_[X * (X > 0.5), 1e9 + X[:, 0], np.full(len(y), 0.1)], y, weight)
-        for X, y, weight in sample([50, 60, 70], d, weighted=True)
+        for X, y, weight, *_ in sample([50, 60, 70], d, weighted=True)
     ]
-    stored = [Rows(sparse.csc_matrix(X), y, weight) for X, y, weight in domains]
+    stored = [Rows(sparse.csc_matrix(X), y, weight) for X, y, weight, *_ in domains]
     assert_allclose(fit(stored).coef, fit(domains).coef, atol=1e-6)
     assert all(np.array_equal(a.X.toarray(), b.X) for a, b in zip(stored, domains, strict=True))
 
@@ -126,7 +126,7 @@ def test_the_intercept_is_borrowed_only_where_the_levels_agree():
 
 
 def test_without_an_intercept_a_constant_column_takes_its_place():
-    domains = [Rows(np.c_[X, np.ones(len(y))], y + 5) for X, y, _ in sample([40, 150])]
+    domains = [Rows(np.c_[X, np.ones(len(y))], y + 5) for X, y, *_ in sample([40, 150])]
     result = fit(domains, intercept=False)
     assert result.intercept == 0
     assert result.coef[-1] == pytest.approx(5, abs=0.3)
@@ -162,7 +162,7 @@ def test_tiny_domains(sizes):
 
 def test_constant_responses_or_features_give_a_constant():
     domains = sample([20, 30])
-    flat = fit([Rows(X, np.full(len(y), 0.7)) for X, y, _ in domains])
+    flat = fit([Rows(X, np.full(len(y), 0.7)) for X, y, *_ in domains])
     assert (flat.intercept, flat.noise) == (pytest.approx(0.7), 0)
     blind = fit([Rows(0 * domains[0].X + 0.1, domains[0].y)])
     assert blind.intercept == pytest.approx(domains[0].y.mean())
@@ -172,7 +172,7 @@ def test_constant_responses_or_features_give_a_constant():
 
 
 def test_a_response_without_noise_is_recovered():
-    assert error(fit([Rows(X, X[:, :3].sum(axis=1)) for X, _, _ in sample([30, 60])])) < 1e-6
+    assert error(fit([Rows(X, X[:, :3].sum(axis=1)) for X, _, *_ in sample([30, 60])])) < 1e-6
 
 
 def test_a_problem_too_large_is_refused():

@@ -131,13 +131,22 @@ def test_a_file_with_any_key_missing_is_refused(tmp_path, folder, name):
             load(name, tmp_path / "bad.json")
 
 
+def holds(found, recorded):
+    """Whether all that was recorded is found, beside any fields that came later."""
+    if isinstance(recorded, dict):
+        return all(holds(found[key], value) for key, value in recorded.items())
+    if isinstance(recorded, list):
+        return all(holds(*pair) for pair in zip(found, recorded, strict=True))
+    return found == recorded
+
+
 @every_version
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_of_any_version_opens_whole(folder, name):
     recorded = json.loads((folder / "record.json").read_text())[name]
     model = load_model(folder / f"{name}.json")
     found = observe(model)
-    assert recorded["certificate"].items() <= found["certificate"].items()
+    assert holds(found["certificate"], recorded["certificate"])
     assert found["numbers"].keys() == recorded["numbers"].keys()
     for part, numbers in recorded["numbers"].items():
         np.testing.assert_allclose(found["numbers"][part], numbers, 1e-8, 1e-10, err_msg=part)

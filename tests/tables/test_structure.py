@@ -38,7 +38,9 @@ def test_a_streamed_source_is_judged_as_its_rows_are(tmp_path, monkeypatch, role
     together = reader(domain="at", **read).together([both], "t").sources["s"]
     summary, _ = reader(**read).summarize([str(tmp_path / "source.csv")])
     for moments in (apart.data, together.data, summary.moments):
-        assert astuple(moments.errors) == pytest.approx(astuple(expected), rel=1e-6)
+        assert np.hstack(astuple(moments.errors)) == pytest.approx(
+            np.hstack(astuple(expected)), rel=1e-6
+        )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ NOISE_ROWS = 3
 # Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.
 MIN_EXACT_DOF = 5
 # In the frame, the target's response has variance 1. The noise is guessed to be a part of that,
-# and at most a few times it; with rare large errors, many times, or as much again if the fit is exact.
+# and at most a few times it; with rare large errors many times, or once if the fit is exact.
 USUAL_NOISE, MOST_NOISE, MOST_RARE_NOISE, MOST_UNSEEN_NOISE = 0.25, 3.0, 30.0, 1.0
 # A source whose design effect is this large suggests that ordered target rows are dependent too.
 SERIAL = 2.0
