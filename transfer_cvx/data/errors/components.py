@@ -40,15 +40,18 @@ def of_groups(values: Array, groups: Codes) -> Components:
     return _with_contrasts(values, groups, sums, sums, band, SHARES, common)
 
 
-def of_series(values: Array, times: Codes) -> Components:
+def of_series(values: Array, times: Codes, lengths: Codes | None = None) -> Components:
     """Errors of correlation  a phi^k  at k steps apart, with m rows to a step on average:
 
     var(component at frequency f) = 1 - a + a m (1 - phi^2) / (1 - 2 phi cos f + phi^2)
+
+    With `lengths`, the times run through independent series of those lengths, one after another.
     """
     from scipy.fft import dct  # only dependent rows wait for this import
 
     sums, sizes = scaled_sums(values, times)
-    steps = np.arange(len(sums))
+    lengths = np.array([len(sums)]) if lengths is None else lengths
+    steps = np.arange(lengths.max())
     phi = PERSISTENCES[:, None]
     density = 1 / (1 - 2 * phi * np.cos(np.pi * np.maximum(steps, 0.5) / len(steps)) + phi**2)
     density /= density.mean(axis=1, keepdims=True)
@@ -56,8 +59,13 @@ def of_series(values: Array, times: Codes) -> Components:
     _, starts, band, widths = np.unique(octaves, True, True, True)
     density = np.add.reduceat(density, starts, axis=1) / widths
     common = (SHARES[:, None, None] * density * sizes.mean()).reshape(-1, len(starts))
-    rotated = dct(sums, axis=0, norm="ortho")
-    return _with_contrasts(values, times, sums, rotated, band, SHARES.repeat(len(phi)), common)
+    rotated, bands = np.empty_like(sums), np.empty(len(sums), np.intp)
+    for length in np.unique(lengths):
+        at = lengths.cumsum()[lengths == length, None] - length + steps[:length]
+        rotated[at] = dct(sums[at], axis=1, norm="ortho")
+        # The same frequencies, counted in the steps of the longest series.
+        bands[at] = band[(np.maximum(steps[:length], 0.5) * len(steps) / length).astype(np.intp)]
+    return _with_contrasts(values, times, sums, rotated, bands, SHARES.repeat(len(phi)), common)
 
 
 def of_weights(values: Array, weight: Array) -> Components:

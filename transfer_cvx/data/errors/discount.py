@@ -6,6 +6,7 @@ in place of sigma^2 I. That matrix is the design effect.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import components
 from transfer_cvx.data.errors.components import Codes, Components
+from transfer_cvx.data.errors.likelihood import (
+    by_band,
+    log_likelihoods,
+    posterior_variances,
+    restricted_likelihood,
+    spare_dof,
+)
 from transfer_cvx.data.errors.order import copies, is_series
 from transfer_cvx.data.errors.residuals import Residuals
 from transfer_cvx.data.labels import group_codes
@@ -93,20 +101,24 @@ def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discoun
     if rows.time is not None:
         times = np.unique(rows.time, return_inverse=True)[1]
         structures.append(("times", components.of_series, times))
-        if groups is not None and groups.any():  # each group's own series, end to end
-            panel = np.unique(groups * rows.count + times, return_inverse=True)[1]
-            structures.append(("groups", components.of_series, panel))
+        if groups is not None and groups.any():  # each group's own series
+            cells, panel = np.unique(groups * rows.count + times, return_inverse=True)
+            lengths = np.bincount(cells // rows.count)
+            structures.append(("groups", partial(components.of_series, lengths=lengths), panel))
     # Rows drawn singly keep only this share of each row's dependent neighbours.
     neighbours = rows.count / residuals.probe.count if rows.is_structured else 1.0
+    found = []
     for cause, rotate, codes in structures:
         if codes.any():  # what all the rows have in common is the domain's own level
             parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
-            found = _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
-            if cause in IN_TIME:
-                found = replace(
-                    found, drift=_drift(residuals, codes, found.mean_effect, neighbours)
-                )
-            yield found
+            found.append(
+                (_discount(residuals, parts, log_likelihoods(parts), cause, neighbours), codes)
+            )
+    # What any structure explains is not counted again as drift.
+    modelled = max((part.mean_effect for part, _ in found), default=1.0)
+    for part, codes in found:
+        drift = _drift(residuals, codes, modelled, neighbours) if part.cause in IN_TIME else 0.0
+        yield replace(part, drift=drift)
 
 
 def _drift(residuals: Residuals, times: Codes, modelled: float, neighbours: float) -> float:
@@ -126,53 +138,34 @@ def _drift(residuals: Residuals, times: Codes, modelled: float, neighbours: floa
 
 
 def _sampling_weights(residuals: Residuals) -> Iterator[Discount]:
-    if residuals.probe.rows.weight is not None:
-        values = np.column_stack([residuals.basis, residuals.errors])
-        parts = components.of_weights(values, residuals.weight)
-        scores = log_likelihoods(parts)
-        if scores.max() > scores[0] + SAMPLING_ODDS:
-            yield _discount(residuals, parts, scores, "weights", 1.0)
+    """The discount for weights that are not precisions, if the residuals show that.
 
-
-def log_likelihoods(parts: Components) -> Array:
-    """Whittle's approximation to the restricted likelihood, for each row s of the grid.
-
-    A component of leverage h leaves the residual e with 1 - h degrees of freedom, so
-
-        -2 log L = sum (1 - h_j) log s_j + (sum 1 - h_j) log(sum e_j^2 / s_j)
+    A heavy row has a leverage near 1, where the approximations for dependent rows fail. So the
+    likelihood is exact, and so is Satterthwaite's  dof = tr(MS)^2 / tr (MS)^2,  M = I - QQ'.
     """
-    dof, power = _by_band(parts, _spare(parts)), _by_band(parts, parts.values[:, -1] ** 2)
-    if not power.any() or dof.sum() < 1:
-        return np.zeros(len(parts.variances))
-    return -(np.log(parts.variances) @ dof + dof.sum() * np.log(1 / parts.variances @ power)) / 2
+    if residuals.probe.rows.weight is None or not residuals.errors.any():
+        return
+    Q = residuals.basis
+    parts = components.of_weights(np.column_stack([Q, residuals.errors]), residuals.weight)
+    scores = np.array([restricted_likelihood(parts.values, s[parts.band]) for s in parts.variances])
+    if scores.max() > scores[0] + SAMPLING_ODDS:
+        s, spare = posterior_variances(parts, scores)[parts.band], spare_dof(parts)
+        squares = (2 * spare - 1) @ s**2 + np.square((Q.T * s) @ Q).sum()
+        dof = np.clip((spare @ s) ** 2 / max(squares, 1e-300), 1, spare.sum()) / spare.sum()
+        yield replace(_discount(residuals, parts, scores, "weights", 1.0), dof=float(dof))
 
 
 def _discount(
     residuals: Residuals, parts: Components, scores: Array, cause: str, neighbours: float
 ) -> Discount:
-    """The discount at the posterior mean of the variances s, with half the prior on independence.
+    """The discount at the posterior mean of the variances s.
 
     effect = Q' diag(s) Q      dof = (sum (1 - h) s)^2 / sum (1 - h) s^2      (Satterthwaite)
     """
-    weights = np.exp(scores - scores.max())
-    weights[0] *= len(weights) - 1
-    sizes, spare = _by_band(parts, parts.size), _by_band(parts, _spare(parts))
-    s = (
-        weights
-        / weights.sum()
-        @ (parts.variances / (parts.variances @ sizes / sizes.sum())[:, None])
-    )
+    s, spare = posterior_variances(parts, scores), by_band(parts, spare_dof(parts))
     Q, probed = parts.values[:, :-1], len(residuals.raw) / residuals.probe.count
     effect = np.eye(residuals.rank) + (Q.T * (s[parts.band] - 1)) @ Q / (probed * neighbours)
     if spare.sum() < 1e-6:
         return Discount(effect, 1.0, 1.0, cause)
     spare /= spare.sum()
     return Discount(effect, float((spare @ s) ** 2 / (spare @ s**2)), float(1 / (spare @ s)), cause)
-
-
-def _spare(parts: Components) -> Array:
-    return parts.size - np.einsum("ij,ij->i", parts.values[:, :-1], parts.values[:, :-1])
-
-
-def _by_band(parts: Components, values: Array) -> Array:
-    return np.maximum(np.bincount(parts.band, values, parts.variances.shape[1]), 0)

@@ -1,0 +1,51 @@
+"""Which of a grid of variances the residuals favour. Values are [Q, e]: basis, then errors."""
+
+import numpy as np
+
+from transfer_cvx._linalg import factor
+from transfer_cvx._typing import Array
+from transfer_cvx.data.errors.components import Components
+
+
+def log_likelihoods(parts: Components) -> Array:
+    """Whittle's approximation to the restricted likelihood, for each row s of the grid.
+
+    A component of leverage h leaves the residual e with 1 - h degrees of freedom, so
+
+        -2 log L = sum (1 - h_j) log s_j + (sum 1 - h_j) log(sum e_j^2 / s_j)
+    """
+    dof, power = by_band(parts, spare_dof(parts)), by_band(parts, parts.values[:, -1] ** 2)
+    if not power.any() or dof.sum() < 1:
+        return np.zeros(len(parts.variances))
+    return -(np.log(parts.variances) @ dof + dof.sum() * np.log(1 / parts.variances @ power)) / 2
+
+
+def restricted_likelihood(values: Array, s: Array) -> float:
+    """For independent rows of variances s, with r the residuals of the fit with weights 1 / s:
+
+    -2 log L = sum log s + log det(Q' S^-1 Q) + (n - p) log(sum r^2 / s)
+    """
+    basis = values[:, :-1] @ factor(values[:, :-1].T @ values[:, :-1]).inverse
+    white = np.column_stack([basis, values[:, -1]]) / np.sqrt(s)[:, None]
+    n, p = basis.shape
+    if n <= p:
+        return 0.0
+    logs = np.log(np.maximum(np.linalg.qr(white, mode="r").diagonal() ** 2, 1e-300))
+    return -float(np.log(s).sum() + logs[:-1].sum() + (n - p) * logs[-1]) / 2
+
+
+def posterior_variances(parts: Components, scores: Array) -> Array:
+    """Each band's mean variance, scaled to average 1, with half the prior on independence."""
+    weights = np.exp(scores - scores.max())
+    weights[0] *= len(weights) - 1
+    sizes = by_band(parts, parts.size)
+    scaled = parts.variances / (parts.variances @ sizes / sizes.sum())[:, None]
+    return weights / weights.sum() @ scaled
+
+
+def spare_dof(parts: Components) -> Array:
+    return parts.size - np.einsum("ij,ij->i", parts.values[:, :-1], parts.values[:, :-1])
+
+
+def by_band(parts: Components, values: Array) -> Array:
+    return np.maximum(np.bincount(parts.band, values, parts.variances.shape[1]), 0)
