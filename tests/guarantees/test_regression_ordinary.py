@@ -118,11 +118,22 @@ def test_stated_structure_ignores_the_order_of_rows_and_the_names_of_groups(stat
 
 
 def test_each_group_has_its_own_series():
+    group, time = np.divmod(np.arange(400), 20)
+    stated = {"sample_group": group, "sample_time": time}
+    problems = (
+        (series(rng, 0.6, 20, 20, 3)[time, group], series(rng, 0.7, 20, 20)[time, group], stated)
+        for rng in draws(40)
+    )
+    lags = abs(np.subtract.outer(time, time))
+    assert_honest(problems, np.equal.outer(group, group) * 0.7**lags)
+
+
+def test_what_groups_explain_is_not_counted_again_as_drift():
     rng = np.random.default_rng(0)
-    group, time = np.divmod(rng.permutation(2000), 100)
-    X, y = series(rng, 0.8, 100, 20, 6)[time, group], series(rng, 0.8, 100, 20)[time, group]
-    effect = ((1 + 0.8) / (1 - 0.8) + 6 * (1 + 0.64) / (1 - 0.64)) / 7
-    assert 1 / worth(X, y, sample_group=group, sample_time=time) == pytest.approx(effect, rel=0.35)
+    group, time = np.divmod(np.arange(3600), 120)
+    X, y = rng.normal(size=(30, 3))[group], rng.normal(size=30)[group] + rng.normal(size=3600)
+    both = worth(X, y, sample_group=group, sample_time=time)
+    assert both == pytest.approx(worth(X, y, sample_group=group), rel=0.04)
 
 
 def test_wandering_slopes_are_discounted_beyond_the_errors():

@@ -30,7 +30,7 @@ def restricted_likelihood(values: Array, s: Array) -> float:
     n, p = basis.shape
     if n <= p:
         return 0.0
-    logs = np.log(np.maximum(np.linalg.qr(white, mode="r").diagonal() ** 2, 1e-300))
+    logs = np.log(np.maximum(np.diagonal(np.linalg.qr(white, mode="r")) ** 2, 1e-300))
     return -float(np.log(s).sum() + logs[:-1].sum() + (n - p) * logs[-1]) / 2
 
 
