@@ -260,3 +260,13 @@ def test_the_bound_is_on_the_best_fit_within_binding_bounds():
         y = X @ [1, -1] + 0.1 * rng.normal(size=200)
         failed.append(fails(tc.TransferRegressor(bounds=(0, None)).fit(X, y), X, X[:, 0]))
     assert np.mean(failed) <= 0.15
+
+
+def test_a_sample_that_misses_the_large_claims_does_not_set_the_level():
+    """The true mean is 1, and the target's few claims show a fifth of that."""
+    levels = []
+    for rng in draws(10):
+        claims = rng.binomial(1, 0.05, 1000) * rng.lognormal(size=1000) / (0.05 * np.exp(0.5))
+        y = np.r_[claims, rng.permutation(np.r_[np.zeros(48), 4, 6])]
+        levels.append(fit(rng.normal(size=(1050, 2)), y, 1000).intercept_)
+    assert np.mean(levels) > 0.45

@@ -17,12 +17,16 @@ def estimate(
     target: Quadratic, sources: Sequence[Quadratic], frame: Frame, rows: Sample | None = None
 ) -> Posterior:
     """The posterior of the target's point. `rows` are the target's, if they are at hand."""
-    # Errors that the rows may have missed widen the posterior. They do not move it, since a
-    # target that is simply less noisy would then be shrunk too far.
-    unseen = target.unseen_noise
+    # Errors that the rows may have missed widen the posterior. They do not move its slopes, since
+    # a target that is simply less noisy would then be shrunk too far. They do move its level,
+    # which a sample that misses the large errors of a skewed outcome understates.
+    unseen, noisier = target.unseen_noise, target
     if unseen > 1:
         target = replace(target, squares=target.squares / unseen)
     first = _over_varying_columns(target, sources, frame)
+    if unseen > 1 and frame.intercept:
+        level = _over_varying_columns(noisier, sources, frame).mean[0]
+        first = replace(first, mean=np.append(level, first.mean[1:]))
     robust = None if rows is None else reweighted(target, rows, first, frame)
     if robust is not None:
         first = with_robust_slopes(first, _over_varying_columns(robust, sources, frame), frame)
