@@ -131,7 +131,7 @@ def test_each_group_has_its_own_series():
 def test_what_groups_explain_is_not_counted_again_as_drift():
     rng = np.random.default_rng(0)
     group, time = np.divmod(np.arange(3600), 120)
-    X, y = rng.normal(size=(30, 3))[group], rng.normal(size=30)[group] + rng.normal(size=3600)
+    X, y = rng.normal(size=(30, 8))[group], rng.normal(size=30)[group] + rng.normal(size=3600) / 3
     both = worth(X, y, sample_group=group, sample_time=time)
     assert both == pytest.approx(worth(X, y, sample_group=group), rel=0.04)
 
@@ -217,12 +217,12 @@ def test_a_far_noisier_source_does_not_lend_its_rare_errors():
 def test_a_feature_that_is_narrow_in_the_target_keeps_its_slope():
     slopes = []
     for rng in draws(10):
-        X = rng.normal(size=(560, 3))
-        X[500:, 0] *= 0.002
-        y = X.sum(axis=1) + rng.normal(size=560)
-        y[500:] += 999 * X[500:, 0]
+        X = rng.normal(size=(512, 5))
+        X[500:, 0] *= 1e-5
+        y = X.sum(axis=1) + rng.normal(size=512)
+        y[500:] += 5e5 * X[500:, 0]
         slopes.append(fit(X, y, 500).coef_[0])
-    assert np.mean(slopes) == pytest.approx(1000, rel=0.15)
+    assert np.mean(slopes) == pytest.approx(5e5, rel=0.15)
 
 
 def test_mostly_zero_claims_keep_their_total():
