@@ -128,14 +128,6 @@ def test_each_group_has_its_own_series():
     assert_honest(problems, np.equal.outer(group, group) * 0.7**lags)
 
 
-def test_what_groups_explain_is_not_counted_again_as_drift():
-    rng = np.random.default_rng(0)
-    group, time = np.divmod(np.arange(3600), 120)
-    X, y = rng.normal(size=(30, 8))[group], rng.normal(size=30)[group] + rng.normal(size=3600) / 3
-    both = worth(X, y, sample_group=group, sample_time=time)
-    assert both == pytest.approx(worth(X, y, sample_group=group), rel=0.04)
-
-
 def test_wandering_slopes_are_discounted_beyond_the_errors():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 3))

@@ -107,18 +107,15 @@ def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discoun
             structures.append(("groups", partial(components.of_series, lengths=lengths), panel))
     # Rows drawn singly keep only this share of each row's dependent neighbours.
     neighbours = rows.count / residuals.probe.count if rows.is_structured else 1.0
-    found = []
     for cause, rotate, codes in structures:
         if codes.any():  # what all the rows have in common is the domain's own level
             parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
-            found.append(
-                (_discount(residuals, parts, log_likelihoods(parts), cause, neighbours), codes)
-            )
-    # What any structure explains is not counted again as drift.
-    modelled = max((part.mean_effect for part, _ in found), default=1.0)
-    for part, codes in found:
-        drift = _drift(residuals, codes, modelled, neighbours) if part.cause in IN_TIME else 0.0
-        yield replace(part, drift=drift)
+            found = _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
+            if cause in IN_TIME:
+                found = replace(
+                    found, drift=_drift(residuals, codes, found.mean_effect, neighbours)
+                )
+            yield found
 
 
 def _drift(residuals: Residuals, times: Codes, modelled: float, neighbours: float) -> float:
