@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `transfer-cvx --help` does not wait for scikit-learn.
 _HOMES = {
     "Ellipsoid": "geometry.ellipsoid",
+    "GroupTransferRegressor": "estimators.groups",
     "Moments": "data.moments",
     "Monotone": "geometry.constraints",
     "NormBall": "geometry.constraints",
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from transfer_cvx.data.sample import Rows as Rows
     from transfer_cvx.datasets import load_flights as load_flights
     from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
+    from transfer_cvx.estimators.groups import GroupTransferRegressor as GroupTransferRegressor
     from transfer_cvx.estimators.regressor import TransferRegressor as TransferRegressor
     from transfer_cvx.estimators.selection import select_from_losses as select_from_losses
     from transfer_cvx.estimators.selection import select_from_models as select_from_models

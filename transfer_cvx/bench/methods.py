@@ -31,7 +31,7 @@ class Linear:
 
 def least_squares(moments: Moments) -> Linear:
     """The best fit with an intercept; of several, the least in standard units."""
-    frame = Frame.around(moments, [], intercept=True)
+    frame = Frame.around(moments, None, intercept=True)
     return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
 
 

@@ -11,7 +11,7 @@ from transfer_cvx.data.moments import Moments, require_rows
 from transfer_cvx.data.sample import Rows, Sample
 
 Given = Moments | Rows
-GivenSources = Given | Sequence[Given] | Mapping[Any, Given] | None
+GivenSources = Given | Sequence[Given] | Mapping[Any, Given | Sample] | None
 
 
 @dataclass(frozen=True)

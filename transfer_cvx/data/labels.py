@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_DOMAINS = 2_000
+MAX_DOMAINS = 100_000
 
 Index = range | NDArray[np.intp]
 

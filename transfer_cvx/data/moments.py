@@ -115,6 +115,13 @@ class Moments:
         variance = self.scatter.diagonal() / self.weight
         return np.where(varies(variance, self.mean), variance, 0.0)
 
+    @property
+    def covariance(self) -> Array:
+        """Of the features, then y; 0 for a constant column."""
+        covariance, constant = self.scatter / self.weight, self.variance == 0
+        covariance[constant] = covariance[:, constant] = 0
+        return covariance
+
     def __repr__(self) -> str:
         return f"<Moments of {self.count:,} rows and {self.n_features:,} features>"
 
@@ -141,14 +148,11 @@ class Moments:
 
     def residuals(self, probe: Probe) -> Residuals:
         """The residuals of least squares on `probe`, which holds some of these rows."""
-        varying = self.variance > 0
-        covariance = self.scatter / self.weight
-        covariance[~varying] = covariance[:, ~varying] = 0
-        return Residuals.of(probe, self.mean, covariance)
+        return Residuals.of(probe, self.mean, self.covariance)
 
     def judged_by(self, probe: Probe) -> "Moments":
         """These moments with what `probe`, which holds some of their rows, shows of the errors."""
-        if self.count <= self.n_features + FEWEST_SPARE and not probe.rows.is_structured:
+        if not _can_be_judged(self.count, probe.rows):
             return self
         errors = ErrorProfile.of(self.residuals(probe))
         return self if errors == self.errors else replace(self, errors=errors)
@@ -179,6 +183,17 @@ def summarise(domains: Sequence[Sample | Moments]) -> list[Moments]:
     samples = [domain for domain in domains if isinstance(domain, Sample)]
     found = iter(_scanned(samples) if samples else [])
     return [next(found) if isinstance(domain, Sample) else domain for domain in domains]
+
+
+def judge(sample: Sample, summed: Sample | Moments) -> ErrorProfile:
+    """What `sample` shows of its errors. `summed` is its moments if they are known, or itself."""
+    if not _can_be_judged(sample.count, sample):
+        return ErrorProfile()
+    return ErrorProfile.of(summarise([summed])[0].residuals(Probe.of(sample)))
+
+
+def _can_be_judged(count: int, rows: Sample) -> bool:
+    return count > rows.n_features + FEWEST_SPARE or rows.is_structured
 
 
 def _scanned(samples: Sequence[Sample]) -> list[Moments]:

@@ -1,6 +1,6 @@
 """One domain's labelled rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -154,3 +154,20 @@ def _indexer(index: Index) -> slice | NDArray[np.intp]:
     if len(index) and index[-1] - index[0] == len(index) - 1:
         return slice(int(index[0]), int(index[-1]) + 1)
     return index
+
+
+def read_together(samples: Sequence[Sample]) -> tuple[Any, Array, Array]:
+    """X, y and the weights of all their rows, in order. Rows of one table take a single read."""
+    if all(sample.X is samples[0].X and sample.y is samples[0].y for sample in samples):
+        index = np.concatenate([np.asarray(sample.index) for sample in samples])
+        ascending, back = np.unique(index, return_inverse=True)
+        rows = replace(samples[0], index=ascending).read()
+        return (
+            rows.X[back],
+            rows.y[back],
+            np.ones(len(back)) if rows.weight is None else rows.weight[back],
+        )
+    parts = [sample.read() for sample in samples]
+    weights = [np.ones(part.count) if part.weight is None else part.weight for part in parts]
+    X = np.vstack([as_dense(part.X) for part in parts])
+    return X, np.concatenate([part.y for part in parts]), np.concatenate(weights)

@@ -3,16 +3,12 @@
 from collections.abc import Hashable, Mapping
 from typing import Any, Self, TypeVar
 
-import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array, MaybeNone
-from transfer_cvx.data.containers import check_features
-from transfer_cvx.data.domains import Domains, Given, GivenSources
-from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.domains import Domains, Given, GivenSources, named_sources
+from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear import pipeline
@@ -20,11 +16,12 @@ from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
 
 Name = TypeVar("Name")
 
 
-class TransferRegressor(RegressorMixin, BaseEstimator):
+class TransferRegressor(LinearEstimator):
     """Linear regression for a small target sample, helped by related sources where they help.
 
     Parameters
@@ -70,9 +67,6 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
     >>> model.coef_.round().tolist(), model.intersects_
     ([1.0, 2.0, 3.0], True)
     """
-
-    # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
-    __metadata_request__fit = {"sample_domain": True, "sample_group": True, "sample_time": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -121,14 +115,9 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
             the rows' own order is searched for dependence.
         """
         settings = self._settings()
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        y = np.asarray(y)
-        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
-        sample = Sample.of(X, y, sample_weight, sample_group, sample_time)
-        return self._store(
-            pipeline.fit(Domains.split(sample, sample_domain, self.target), settings)
-        )
+        sample = self._sample(X, y, sample_weight, sample_group, sample_time)
+        domains = Domains.split(sample, sample_domain, self.target)
+        return self._store(pipeline.fit(domains, settings))
 
     def fit_moments(self, source: GivenSources, target: Given | None) -> Self:
         """Fit from each domain's `Moments`; `Rows` serve anywhere in their place.
@@ -144,21 +133,23 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
         """One fitted copy of this estimator for each target. The source is summarised once."""
-        settings, sources = self._settings(), pipeline.reduce_sources(source)
+        settings, sources = self._settings(), named_sources(source)
+        reduced = (
+            Sources.of(
+                list(Domains.given(sources, None).sources.values()), bool(self.fit_intercept)
+            )
+            if sources
+            else None
+        )
         params, models = self.get_params(deep=False), {}
         for name, target in targets.items():
             try:
                 models[name] = self.from_result(
-                    pipeline.fit(Domains.given(sources, target), settings), **params
+                    pipeline.fit(Domains.given(sources, target), settings, reduced), **params
                 )
             except ValueError as error:
                 raise ValueError(f"Target {name!r}: {error}") from error
         return models
-
-    @classmethod
-    def from_result(cls, result: Fit, **params: Any) -> Self:
-        """An estimator with these arguments that holds an existing fit."""
-        return cls(**params)._store(result)
 
     def predict(self, X: Any) -> Array:
         """The target's expected response for each row of `X`, of shape (n,)."""
@@ -215,11 +206,6 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
         fit = self.result_
         return fit.source_set and fit.frame.in_user_units(fit.source_set)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     def _settings(self) -> Settings:
         return Settings(
             self.method,
@@ -234,21 +220,4 @@ class TransferRegressor(RegressorMixin, BaseEstimator):
     def _store(self, result: Fit) -> Self:
         self.result_ = result
         self.coef_, self.intercept_ = result.coef, result.intercept
-        self.n_features_in_ = len(result.coef)
-        if result.feature_names:
-            self.feature_names_in_ = np.array(result.feature_names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self
-
-    def _check_columns(self, X: Any) -> Any:
-        fit = getattr(self, "result_", None)
-        if (
-            fit
-            and not fit.feature_names
-            and type(X) is np.ndarray
-            and X.shape[1:] == fit.coef.shape
-        ):
-            return check_features(X)[0]  # scikit-learn's checks take longer than a few predictions
-        check_is_fitted(self)
-        return validate_data(self, check_features(X)[0], reset=False, skip_check_array=True)
+        return self._store_columns(result.feature_names, len(result.coef))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import fdtri
@@ -100,10 +101,14 @@ def _satterthwaite(covariance: Array, dof: float, tau: float) -> float:
     return float(total / dimensions * f_bound(dimensions, dof, tau))
 
 
-def f_bound(dimensions: float, dof: float, tau: float) -> float:
-    """The upper `tau` point of a chi-square, over an estimate of its scale with `dof`."""
-    dimensions = max(dimensions, 1)
-    return dimensions / float(fdtri(dof, dimensions, tau)) if dof else math.inf
+def f_bound(dimensions: Any, dof: Any, tau: float) -> Any:
+    """The upper `tau` point of a chi-square, over an estimate of its scale with `dof`.
+
+    Both may be arrays, if every `dof` is positive or NaN.
+    """
+    if isinstance(dof, np.ndarray):
+        return np.maximum(dimensions, 1) / fdtri(dof, np.maximum(dimensions, 1), tau)
+    return max(dimensions, 1) / float(fdtri(dof, max(dimensions, 1), tau)) if dof else math.inf
 
 
 def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau: float) -> float:

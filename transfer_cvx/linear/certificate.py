@@ -7,8 +7,6 @@ from typing import Any
 
 from transfer_cvx._typing import Array
 from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
-from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.quadratic import Quadratic
@@ -36,6 +34,8 @@ CAUSES = {
 }
 # Rows are said to be discounted when they are worth less than this share of their number.
 DISCOUNTED = 0.95
+# The summary names at most this many sources.
+LISTED = 10
 ROUTES = {
     "blend": "Route: a blend of the narrow and the wide rule, as rows are few for the features.",
     "wide": "Route: the wide rule, as rows are few for the features.",
@@ -85,17 +85,12 @@ class SourceReport:
 
     @classmethod
     def of(
-        cls,
-        name: str,
-        source: Quadratic | Sample | Moments,
-        share: float,
-        overlap: Overlap[Any] | None = None,
+        cls, name: str, rows: int, worth: float, share: float, overlap: Overlap[Any] | None = None
     ) -> "SourceReport":
-        worth = float(source.count if isinstance(source, Sample) else source.effective_count)
         if overlap is None:
-            return cls(name, source.count, worth, share, share >= USED)
+            return cls(name, rows, float(worth), share, share >= USED)
         meets, margin = overlap.common is not None, math.sqrt(max(overlap.scale, 0.0))
-        return cls(name, source.count, worth, share, share >= USED, meets, margin, overlap.certain)
+        return cls(name, rows, float(worth), share, share >= USED, meets, margin, overlap.certain)
 
     def __str__(self) -> str:
         use = f"used, share {self.share:.0%}" if self.used else "not used"
@@ -162,7 +157,17 @@ class Certificate(BaseCertificate):
                 f"The {self.target_rows:,} target rows are worth about {self.effective_rows:,.0f} "
                 f"independent ones: {CAUSES[self.discounted_for]}."
             ]
-        return [verdict, *worth, *map(str, self.sources), *route]
+        return [verdict, *worth, *self._source_lines(), *route]
+
+    def _source_lines(self) -> list[str]:
+        if len(self.sources) <= LISTED:
+            return list(map(str, self.sources))
+        ranked = sorted(self.sources, key=lambda source: -source.share)
+        rest = sum(source.share for source in ranked[LISTED:])
+        return [
+            *map(str, ranked[:LISTED]),
+            f"The other {len(ranked) - LISTED:,} sources: share {rest:.0%} together.",
+        ]
 
 
 def certify(
@@ -179,9 +184,9 @@ def certify(
     bound, words = None, NO_SETS
     if target_set is not None:
         bound = _risk_bound(point, frame, target_set)
-        words = _in_words(bound, target_set, settings) if target_rows else NO_TARGET_ROWS
-        if bound is not None or not target_rows:
-            words += f" This assumes {ASSUMPTIONS[settings.calibration_name]}."
+        words = guarantee(bound, settings, target_set.hypotheses is not None)
+    if not target_rows:
+        words = f"{NO_TARGET_ROWS} This assumes {ASSUMPTIONS[settings.calibration_name]}."
     return Certificate(
         method=settings.method,
         calibration=settings.calibration_name,
@@ -212,15 +217,16 @@ def _risk_bound(point: Array, frame: Frame, target_set: LinearSet) -> float | No
     return (radius * frame.y_unit) ** 2
 
 
-def _in_words(bound: float | None, target_set: LinearSet, settings: Settings) -> str:
+def guarantee(bound: float | None, settings: Settings, constrained: bool = False) -> str:
+    """What a target's risk bound, or the lack of one, means."""
     if bound is None:
         return (
             "Guarantee: none from the target, whose rows are too few or too alike to show the "
             "noise, so its confidence set rules nothing out. More target rows would give one."
         )
-    within = "" if target_set.hypotheses is None else " within the constraints"
+    within = " within the constraints" if constrained else ""
     return (
         f"Guarantee: with {1 - settings.tau:.4g} confidence, predictions on the observed target "
         f"rows are within {math.sqrt(bound):.3g} (root mean square) of those of the target's "
-        f"best linear fit{within}. For other rows, risk_bound(X) gives the bound."
+        f"best linear fit{within}. This assumes {ASSUMPTIONS[settings.calibration_name]}."
     )

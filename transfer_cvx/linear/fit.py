@@ -24,7 +24,7 @@ from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear import narrow
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.posterior import Posterior, either_side, t_quantile
 from transfer_cvx.linear.quadratic import Quadratic
 
 
@@ -46,7 +46,7 @@ class Unweighed:
                 target.dof,
                 np.zeros(0),
             )
-        return narrow.estimate(target, [self.source] if self.source else [], frame)
+        return narrow.estimate(target, self.source, frame)
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ class Fit:
         blocks = (self.frame.design(as_dense(read_block(X, span))) for span in spans(*X.shape))
         variance = np.concatenate([np.zeros(0), *map(posterior.low_rank.along, blocks)])
         scale = np.sqrt(variance + posterior.noise) * self.frame.y_unit
-        return _either_side(prediction, posterior.quantile(level) * scale)
+        return either_side(prediction, t_quantile(posterior.dof, level) * scale)
 
     def coef_interval(self, level: float) -> Array:
         variances = self.posterior.low_rank.variances()[self.frame.first_slope :]
         scale = np.sqrt(variances) * self.frame.slope_unit
-        return _either_side(self.coef, self.posterior.quantile(level) * scale)
+        return either_side(self.coef, t_quantile(self.posterior.dof, level) * scale)
 
     def risk_bound(self, X: Any) -> float:
         """max over v in the target's set of  mean (x'(w - v))^2  on the rows of X."""
@@ -117,7 +117,3 @@ class Fit:
         )
         form = Ellipsoid.from_root(frame.point(self.intercept, self.coef), rows.root, 0.0)
         return farthest(form, self.target_set)[0] * frame.y_unit**2
-
-
-def _either_side(center: Array, reach: Array) -> Array:
-    return np.column_stack([center - reach, center + reach])

@@ -1,6 +1,5 @@
 """Standardised coordinates, which are free of the user's units."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,16 +23,16 @@ class Frame:
     intercept: bool
 
     @classmethod
-    def around(cls, target: Moments, sources: Sequence[Moments], intercept: bool) -> "Frame":
-        """Centred on the target, with each feature of variance max(sources', target's / 2).
+    def around(cls, target: Moments, source: Moments | None, intercept: bool) -> "Frame":
+        """Centred on the target, with each feature of variance max(source's, target's / 2).
 
-        The sources' many rows know a feature's variance better than a few target rows, which
+        The source's many rows know a feature's variance better than a few target rows, which
         seldom show its tails. y takes the target's scale, lest a wild source drown its noise.
         """
         own = second_moments(target, intercept)
         variance = own.copy()
-        if sources:
-            variance = np.maximum(_pooled_variance(sources, own, intercept), own / 2)
+        if source:
+            variance = np.maximum(second_moments(source, intercept), own / 2)
         y_variances = (own[-1], variance[-1], target.mean[-1] ** 2, 1.0)
         variance[-1] = next(v for v in y_variances if v > 0)
         shrink = np.where(variance > 0, variance, np.inf) ** -0.5
@@ -107,17 +106,3 @@ class Frame:
 def second_moments(moments: Moments, centred: bool) -> Array:
     """Each column's mean square, y last: about its mean if `centred`, and else about 0."""
     return moments.variance if centred else moments.variance + moments.mean**2
-
-
-def _pooled_variance(sources: Sequence[Moments], target: Array, centred: bool) -> Array:
-    """The mean variance within sources + the variance of their means; 0 if no domain varies."""
-    each = np.array([second_moments(source, centred) for source in sources])
-    if len(sources) == 1:
-        return each[0]
-    share = np.array([source.count for source in sources], dtype=float)
-    share /= share.sum()
-    if not centred:
-        return share @ each
-    means = np.array([source.mean for source in sources])
-    total = share @ (each + np.square(means - share @ means))
-    return np.where((target > 0) | each.any(axis=0), total, 0.0)

@@ -5,16 +5,14 @@
 The commands call this too, so it does not import scikit-learn.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from transfer_cvx._threads import blas_threads_for, borrow_blas_threads
 from transfer_cvx._typing import Array
-from transfer_cvx.data.domains import Domains, GivenSources, named_sources
-from transfer_cvx.data.moments import Moments, pool, summarise
-from transfer_cvx.data.probe import Probe
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.moments import require_rows, summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
@@ -27,46 +25,46 @@ from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.region import into_region
-from transfer_cvx.linear.route import Route, choose_route, may_be_wide
+from transfer_cvx.linear.route import Route, choose_route
 from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
+
+# Confidence sets are formed for at most this many sources, and multiplications, by their share.
+MOST_SETS, SET_WORK = 64, 2e9
 
 
-def fit(domains: Domains, settings: Settings) -> Fit:
-    """Fit the target, by the route that suits these domains and the method in `settings`."""
-    route = choose_route(domains, settings)
+def fit(domains: Domains, settings: Settings, sources: Sources | None = None) -> Fit:
+    """Fit the target, by the route that suits these domains and the method in `settings`.
+
+    `sources` are those of `domains`, if they have been reduced already.
+    """
+    route, intercept = choose_route(domains, settings), bool(settings.fit_intercept)
     if not route.forms_sets:
         return _without_sets(domains, settings, route)
-    moments = summarise(domains.every)
-    own = moments.pop(0) if domains.target else None
+    own = summarise([domains.target])[0] if domains.target else None
+    if sources is None and domains.sources:
+        sources = Sources.of(list(domains.sources.values()), intercept)
     with blas_threads_for(domains.n_features):
-        moments = list(map(_judged_source, moments, domains.sources.values()))
-        frame = Frame.around(own or pool(moments), moments, bool(settings.fit_intercept))
-        by_default_rule = settings.method == "auto" and own and (moments or route.wide_share)
-        if not by_default_rule and moments:  # the paper's algorithms take one source
-            moments = [pool(moments)]
-        sources = [judged(Quadratic.of(source, frame), frame) for source in moments]
-        pooled = Quadratic.pooled(sources) if sources else None
-        lender = pooled if settings.calibration == "auto" else None
+        frame = (
+            sources.frame(own, intercept)
+            if sources
+            else Frame.around(require_rows(own), None, intercept)
+        )
+        by_default_rule = settings.method == "auto" and own and (sources or route.wide_share)
+        source, centred = None, False
+        if sources:
+            source, centred = (
+                (Quadratic.of(sources.within, frame), False)
+                if by_default_rule
+                else sources.pooled(frame)
+            )
+            source = judged(source, frame)
+        lender = source if settings.calibration == "auto" else None
         target = judged(Quadratic.of(own, frame), frame, domains.target_rows, lender)
         if by_default_rule:
-            return _default_rule(domains, settings, route, frame, target, sources, pooled)
-        return _paper_rule(domains, settings, route, frame, target, pooled)
-
-
-def _judged_source(moments: Moments, source: Sample | Moments) -> Moments:
-    return moments.judged_by(Probe.of(source)) if isinstance(source, Sample) else moments
-
-
-def reduce_sources(source: GivenSources) -> dict[Hashable, Any]:
-    """The sources by name, for many fits: as moments, unless the wide rule may need their rows."""
-    sources = named_sources(source)
-    domains = list(sources.values())
-    if domains and may_be_wide(sum(domain.count for domain in domains), domains[0].n_features):
-        return sources
-    return {
-        name: _judged_source(summarise([domain])[0], domain) for name, domain in sources.items()
-    }
+            return _default_rule(domains, settings, route, frame, target, source, sources)
+        return _paper_rule(domains, settings, route, frame, target, source, centred)
 
 
 def _default_rule(
@@ -75,36 +73,40 @@ def _default_rule(
     route: Route,
     frame: Frame,
     target: Quadratic,
-    sources: Sequence[Quadratic],
-    pooled: Quadratic | None,
+    source: Quadratic | None,
+    sources: Sources | None,
 ) -> Fit:
     """A posterior mean, moved into the region that the confidence sets certify."""
-    posterior = narrow.estimate(target, sources, frame, domains.target_rows)
+    sites = sources.sites if sources else None
+    posterior = narrow.estimate(target, source, frame, domains.target_rows, sites)
     if route.wide_share:
         wide_frame, wide_posterior = _wide_estimate(domains, settings)
         parts = [posterior, wide_posterior.moved(wide_frame, frame)]
         posterior = mix(parts, np.array([1 - route.wide_share, route.wide_share]))
 
     hypotheses = LinearClass.of(settings, frame)
-    target_set = hypotheses.confidence_set(target, domains.target_rows, pooled)
-    source_sets = [hypotheses.confidence_set(source) for source in sources]
-    overlaps = [target_set.touch(source_set) for source_set in source_sets]
-    lone = (source_sets[0], overlaps[0]) if len(sources) == 1 else None
+    target_set = hypotheses.confidence_set(target, domains.target_rows, source)
+    source_set, overlaps, worth = None, {}, []
+    if sources and sites:
+        worth = sites.counts.tolist()
+        most = min(MOST_SETS, max(int(SET_WORK / domains.n_features**3), 2))
+        for k in np.argsort(-posterior.shares, kind="stable")[:most].tolist():
+            member = judged(Quadratic.of(sources.moments(k), frame), frame)
+            overlaps[k] = target_set.touch(hypotheses.confidence_set(member))
+    elif source:
+        source_set, worth = hypotheses.confidence_set(source), [source.effective_count]
+        overlaps[0] = target_set.touch(source_set)
+    lone = (source_set, overlaps[0]) if source_set else None
     point = into_region(posterior, target_set, target, lone, settings.tau)
 
-    names, shares = map(str, domains.sources), posterior.shares.tolist()
-    reports = list(map(SourceReport.of, names, sources, shares, overlaps))
+    reports = [
+        SourceReport.of(
+            str(name), rows.count, worth[k], float(posterior.shares[k]), overlaps.get(k)
+        )
+        for k, (name, rows) in enumerate(domains.sources.items())
+    ]
     return _certified(
-        point,
-        domains,
-        settings,
-        route,
-        frame,
-        target,
-        reports,
-        posterior,
-        target_set,
-        lone[0] if lone else None,
+        point, domains, settings, route, frame, target, reports, posterior, target_set, source_set
     )
 
 
@@ -115,6 +117,7 @@ def _paper_rule(
     frame: Frame,
     target: Quadratic,
     source: Quadratic | None,
+    centred: bool,
 ) -> Fit:
     """Algorithm 1 or 2 on at most one source. With a single domain, that is its own best fit."""
     hypotheses = LinearClass.of(settings, frame)
@@ -127,8 +130,12 @@ def _paper_rule(
         inner = target_set.resized(1 / WIDENING)
         choice = algorithms.choose(settings.method, target_set, inner, source_set)
         point, name = choice.hypothesis, " + ".join(map(str, domains.sources))
+        if centred:
+            name += ", each centred since slopes within and between them disagree"
         lean = _lean(point, target_set, source_set)
-        reports = [SourceReport.of(name, source, lean, choice.overlap)]
+        reports = [
+            SourceReport.of(name, source.count, source.effective_count, lean, choice.overlap)
+        ]
     belief = Unweighed(target, source) if target.count else None
     return _certified(
         point, domains, settings, route, frame, target, reports, belief, target_set, source_set
@@ -139,7 +146,10 @@ def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
     """The wide rule's posterior mean, where an ellipsoid would rule nothing out."""
     frame, posterior = _wide_estimate(domains, settings)
     findings = zip(domains.sources.items(), posterior.shares.tolist(), strict=True)
-    reports = [SourceReport.of(str(name), source, share) for (name, source), share in findings]
+    reports = [
+        SourceReport.of(str(name), source.count, source.count, share)
+        for (name, source), share in findings
+    ]
     return _certified(posterior.mean, domains, settings, route, frame, None, reports, posterior)
 
 

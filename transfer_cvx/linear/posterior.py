@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -77,11 +78,17 @@ class Posterior:
         noise = self.noise * (old.y_unit / new.y_unit) ** 2
         return replace(self, mean=mean, covariance=root @ root.T, noise=noise)
 
-    def quantile(self, level: float) -> float:
-        """How many scales either side of the mean hold this share of the law."""
-        if not 0 < level < 1:
-            raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
-        return float(stdtrit(self.dof, (1 + level) / 2))
+
+def t_quantile(dof: Any, level: float) -> Any:
+    """How many scales either side of the mean hold this share of a Student t law."""
+    if not 0 < level < 1:
+        raise ValueError(f"level={level!r} must lie between 0 and 1, such as 0.95.")
+    return stdtrit(dof, (1 + level) / 2)
+
+
+def either_side(center: Array, reach: Array) -> Array:
+    """Lower and upper limits along a new last axis."""
+    return np.stack([center - reach, center + reach], axis=-1)
 
 
 def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:

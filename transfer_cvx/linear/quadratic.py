@@ -1,7 +1,6 @@
 """What one domain says about the coefficients."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import Discount, ErrorProfile
-from transfer_cvx.data.moments import Moments, pool
+from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.frame import Frame, second_moments
 
@@ -102,15 +101,6 @@ class Quadratic:
             weight_effect=moments.count / moments.kish_count,
         )
 
-    @classmethod
-    def pooled(cls, domains: Sequence["Quadratic"]) -> "Quadratic":
-        """The risk on all their rows together."""
-        if len(domains) == 1:
-            return domains[0]
-        columns = len(domains[0].slopes) + 1
-        same = Frame(np.zeros(columns), np.ones(columns), domains[0].first_slope == 1)
-        return cls.of(pool([domain.moments for domain in domains]), same)
-
     @property
     def rank(self) -> int:
         return len(self.root)
@@ -152,18 +142,6 @@ class Quadratic:
     def feature_covariance(self) -> Array:
         root = self.root[self.first_slope :, self.first_slope :]
         return root.T @ root
-
-    @cached_property
-    def moments(self) -> Moments:
-        """Moments, in the frame's units, that give this risk."""
-        d, n = len(self.slopes), self.effective_count
-        mean, products = np.zeros(d + 1), np.empty((d + 1, d + 1))
-        if self.first_slope:
-            mean[:-1], mean[-1] = self.root[0, 1:], self.root[0].dot(self.center)
-        products[:-1, :-1] = self.feature_covariance
-        products[-1, :-1] = products[:-1, -1] = self.feature_covariance.dot(self.slopes)
-        products[-1, -1] = products[-1, :-1].dot(self.slopes) + self.residual
-        return Moments(self.count, n, n**2 / self.count, mean, n * products, errors=self.errors)
 
     def lift(self, steps: Array) -> Array:
         """Changes of the slopes as changes of the point that keep the domain's mean prediction."""

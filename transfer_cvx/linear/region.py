@@ -34,7 +34,9 @@ def into_region(
     point = move_into_target(estimate.mean, estimate.dense, replace(target, bound=target.core))
     if source is None or not fit.dof:
         return point
-    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise * fit.worst_effect / fit.count)
+    # Weights that may not be precisions enlarge the target's set, and so must enlarge this too.
+    effect = max(fit.worst_effect, min(fit.weight_effect, target.bound / target.core))
+    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise * effect / fit.count)
     return keep_near_source(point, target, *source, radius, fit.first_slope)
 
 

@@ -123,7 +123,7 @@ def choose_subset(
     settings: Settings,
 ) -> UnionOutcome:
     """Form each domain's union, and run Algorithm 1 or 2 on them. `rows` are the target's."""
-    frame = Frame.around(target, [source] if source else [], settings.fit_intercept)
+    frame = Frame.around(target, source, settings.fit_intercept)
     # Half of each domain's chance of failure goes to the ellipsoids, half to dropping subsets.
     settings = replace(settings, tau=settings.tau / 2)
     theirs, their_parts = _assess(source, None, frame, family, settings)

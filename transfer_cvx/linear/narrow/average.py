@@ -1,21 +1,22 @@
 """The average over priors for the target: near all sources, near the good ones, or near none."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtr
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.narrow.pools import choose_pools
+from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.narrow.priors import (
     in_any_direction,
     in_own_units,
-    near_source,
+    near,
+    one_more_site,
     without_source,
 )
 from transfer_cvx.linear.narrow.sparse import with_sparse_shift
-from transfer_cvx.linear.narrow.update import Likelihood, Update, normalise
-from transfer_cvx.linear.noise import noise_guess
+from transfer_cvx.linear.narrow.update import TEMPER, Likelihood, Update, normalise
+from transfer_cvx.linear.noise import MOST_RARE_NOISE, NOISE_ROWS, noise_guess
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -32,39 +33,55 @@ class Rival(NamedTuple):
     parts: Array
 
 
-def average(target: Quadratic, sources: Sequence[Quadratic]) -> Posterior:
+def alone(target: Quadratic, source: Quadratic | None) -> Update:
+    """The prior that no source is related. The source's noise is then only an upper guess."""
+    guess = min(noise_guess(target, source), noise_guess(target, None))
+    return Update(without_source(target), Likelihood.of(target, guess))
+
+
+def average(target: Quadratic, unrelated: Update, anchors: Anchors) -> Posterior:
     """Bayesian model averaging: each posterior's weight is  prior odds x evidence."""
-    rivals = _rivals(target, sources)
-    weights = normalise(np.array([rival.update.log_evidence + rival.log_odds for rival in rivals]))[
-        1
-    ]
+    none = np.zeros_like(anchors[0][0].parts) if anchors else np.zeros(0)
+    rivals = [Rival(unrelated, np.log(NO_SOURCE_ODDS), none)]
+    if own := in_own_units(unrelated.prior, target):
+        rivals.append(Rival(Update(own, unrelated.likelihood), 0.0, none))
+    likelihoods = [Likelihood.of(target, *_noise_prior(target, anchor)) for anchor, _ in anchors]
+    # Anchors compete on their guesses of the noise too, each against the first one's plain guess.
+    plain = (
+        Likelihood.of(target, noise_guess(target, anchors[0][0].domain))
+        if anchors
+        else unrelated.likelihood
+    )
+    for (anchor, log_odds), likelihood in zip(anchors, likelihoods, strict=True):
+        log_odds += TEMPER * (likelihood.log_constant - plain.log_constant)
+        prior = near(anchor, likelihood.noise)
+        variants = (
+            with_sparse_shift(prior, anchor.domain, target, likelihood),
+            in_any_direction(prior, target),
+            one_more_site(prior, anchor, likelihood.noise),
+        )
+        rivals += [
+            Rival(Update(p, likelihood), log_odds, anchor.parts) for p in (prior, *variants) if p
+        ]
+    scores = np.array([rival.update.log_evidence + rival.log_odds for rival in rivals])
+    weights = normalise(scores)[1]
     kept = np.flatnonzero(weights > NEGLIGIBLE)
     posteriors = [rivals[k].update.posterior(rivals[k].parts) for k in kept]
     return mix(posteriors, weights[kept] / weights[kept].sum())
 
 
-def _rivals(target: Quadratic, sources: Sequence[Quadratic]) -> list[Rival]:
-    rows = np.array([source.effective_count for source in sources])
-    everyone = Quadratic.pooled(sources) if sources else None
-    guess = noise_guess(target, everyone)
-    own_guess = min(guess, noise_guess(target, None))
-    alone = Update(without_source(target), Likelihood.of(target, own_guess))
-    rivals = [Rival(alone, np.log(NO_SOURCE_ODDS), np.zeros_like(rows))]
+def _noise_prior(target: Quadratic, anchor: Anchor) -> tuple[float, float]:
+    """A guess of the target's noise, and the rows that it counts as.
 
-    if own := in_own_units(alone.prior, target):
-        rivals.append(rivals[0]._replace(update=Update(own, alone.likelihood), log_odds=0.0))
-
-    likelihood = Likelihood.of(target, guess)
-    for places, log_odds in choose_pools(sources, alone).items():
-        members = [sources[k] for k in places]
-        pool = everyone if everyone and len(members) == len(sources) else Quadratic.pooled(members)
-        parts = np.bincount(places, rows[list(places)], len(sources))
-        near = near_source(pool, members, likelihood.noise)
-        for prior in (
-            near,
-            with_sparse_shift(near, pool, target, likelihood),
-            in_any_direction(near, target),
-        ):
-            if prior is not None:
-                rivals.append(Rival(Update(prior, likelihood), log_odds, parts / parts.sum()))
-    return rivals
+    A hierarchy has learnt both, though K sites cannot show more than K degrees of freedom. They
+    hold unless the target's own residuals plainly differ.
+    """
+    plain = noise_guess(target, anchor.domain), NOISE_ROWS
+    if anchor.variances is None or anchor.departures is None:
+        return plain
+    noise, rows = anchor.variances.noise, min(anchor.variances.noise_dof, len(anchor.departures))
+    if rows <= NOISE_ROWS or noise > MOST_RARE_NOISE:
+        return plain
+    if target.dof and not 0.001 < fdtr(target.dof, rows, target.noise / noise) < 0.999:
+        return plain
+    return noise, rows

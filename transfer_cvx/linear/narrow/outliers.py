@@ -24,6 +24,8 @@ EVIDENT, PLAIN = 3.5, 1.5
 # Weights are those of a Student t law with one degree of freedom for this many rows.
 ROWS_PER_DOF = 15
 MIN_ROWS, MAX_ROWS = 8, 1000
+# With more rows than this to each parameter, the weights' bias soon outgrows what they steady.
+FEW_PER_PARAMETER = 5
 
 
 def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) -> Quadratic | None:
@@ -46,7 +48,7 @@ def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) 
     strength = min(_excess_kurtosis(squares / free) - EVIDENT, _excess_kurtosis(squares) - PLAIN, 1)
     if strength <= 0:
         return None
-    strength *= 1 - n / MAX_ROWS
+    strength *= (1 - n / MAX_ROWS) * min(FEW_PER_PARAMETER * target.rank / n, 1) ** 2
     held_out = squares / free**2
     weights = given / (1 + strength * ROWS_PER_DOF * held_out / held_out.sum())
     return Quadratic.of(summarise([replace(rows, weight=weights)])[0], frame)

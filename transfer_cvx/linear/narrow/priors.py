@@ -4,13 +4,13 @@ Variances are in units of the target's noise variance, and slopes in standard un
 size is the excess risk that it would cause on the source's features.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.hierarchy import TAIL_DOF
+from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.update import SIZES, Prior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -20,16 +20,14 @@ NO_SHIFT, TYPICAL_SIZE, TAIL = 0.15, 0.05, 0.5
 INTERCEPTS, INTERCEPT_ODDS = (0, 0.03, 0.3, 3, 100, 1e4), (2, 1, 1, 1, 0.3, 0.03)
 # The variances of a common factor on the slopes, at even odds. These are not relative to noise.
 FACTORS = (0, 0.003, 0.05)
-# Real sources have uneven noise and dependent rows, so their textbook variance is too small.
-SOURCE_ERROR = 2.0
+# The variance of a new site's level, as multiples of the one that a hierarchy has learnt.
+LEVEL_SCALES = np.logspace(-0.5, 2.5, 7)
 # No direction of the standardised features is taken to have less variance than this.
 FLAT = 0.01
 # The odds of a shift in any direction, reached at this many more than two rows per parameter.
 GUARD_ODDS, AMPLE = 0.5, 3.0
 # A feature is narrow below this share of the source's variance, if spare rows are there to fit it.
 NARROW, MIN_SPARE = 0.25, 3
-# The signal-to-noise ratios tried for a source's own ridge fit.
-RIDGES = np.logspace(-3, 15, 37)
 
 
 def _log_logistic(median: float) -> Array:
@@ -65,43 +63,65 @@ def in_own_units(prior: Prior, target: Quadratic) -> Prior | None:
     return replace(prior, shape=prior.shape * np.outer(stretch, stretch))
 
 
-def near_source(source: Quadratic, members: Sequence[Quadratic], noise: float) -> Prior:
-    """w = the source's ridge fit b + its error + an intercept + a factor times b + a dense shift.
+def near(anchor: Anchor, noise: float) -> Prior:
+    """w = the anchor + its error + an intercept + a factor times its slopes + a dense shift.
 
-    `source` pools `members`, and `noise` is a first estimate of the target's noise variance.
+    `noise` is a first estimate of the target's noise variance.
     """
-    spectrum, basis = eigh(source.feature_covariance)
-    spectrum = np.maximum(spectrum, 0)
-    slopes, variances, source_noise = ridge(source, spectrum, basis)
-    mean = source.with_slopes(slopes)
-    error = source.lift(basis * np.sqrt(variances * (SOURCE_ERROR * source_noise / noise)))
-    fixed, directions = error @ error.T, np.zeros((len(mean), 2))
-    directions[:, 1] = source.lift(slopes) / np.sqrt(noise)
-    if source.first_slope:
-        directions[0, 0] = 1
-        fixed[0, 0] += source_noise / noise / source.effective_count
-    shape = dense_shift(source, slopes, spectrum, basis)
-    if len(members) > 1:
-        shape = (shape + between_sources(source, members, slopes)) / 2
+    source, directions = anchor.domain, np.zeros((len(anchor.mean), 2))
+    directions[: source.first_slope, 0] = 1
+    directions[:, 1] = source.lift(anchor.slopes) / np.sqrt(noise)
+    shape = dense_shift(anchor)
+    if anchor.departures is not None:
+        shape = (shape + between_sources(anchor.departures, source)) / 2
     variances, log_weights = _grid()
-    return Prior(mean, fixed, shape, directions, variances, log_weights)
+    fixed = anchor.error @ anchor.error.T / noise
+    return Prior(anchor.mean, fixed, shape, directions, variances, log_weights)
 
 
-def dense_shift(source: Quadratic, slopes: Array, spectrum: Array, basis: Array) -> Array:
+def one_more_site(prior: Prior, anchor: Anchor, noise: float) -> Prior | None:
+    """`prior` with the target as one more draw from the anchor's hierarchy.
+
+    The shift is N(0, s diag(tau^2)), with s inverse chi-square as for the sources. The more
+    sources there are, the more they know, so the odds are their number less one.
+    """
+    if anchor.variances is None or anchor.departures is None:
+        return None
+    learnt, first = anchor.variances, anchor.domain.first_slope
+    shape = np.diag(np.append(np.zeros(first), learnt.slopes / noise))
+    variances = np.array([learnt.level / noise * LEVEL_SCALES, np.zeros(len(LEVEL_SCALES))])
+    odds = len(anchor.departures) - 1
+    log_weights = _inverse_chi_square(SIZES)[:, None] + _inverse_chi_square(LEVEL_SCALES)
+    return replace(
+        prior,
+        shape=shape,
+        variances=variances,
+        log_weights=log_weights + np.log(odds),
+    )
+
+
+def _inverse_chi_square(scales: Array) -> Array:
+    """Log chances of scales that are even in their logarithm, for a t law's scale."""
+    scales = np.maximum(scales, 1e-3)
+    logs = -TAIL_DOF / 2 * (np.log(scales) + 1 / scales)
+    return logs - np.logaddexp.reduce(logs)
+
+
+def dense_shift(anchor: Anchor) -> Array:
     """A shape with the correlations of (Sigma + FLAT I)^-1/2, and variances |b_j| + mean |b|.
 
     Correlated features trade their effects with each other, and larger slopes shift more.
     """
-    root = basis * (spectrum + FLAT) ** -0.25
+    source, slopes = anchor.domain, anchor.slopes
+    root = anchor.basis * (anchor.spectrum + FLAT) ** -0.25
     variances = abs(slopes) + max(abs(slopes).mean(), 1e-6)
     root *= np.sqrt(variances / np.square(root).sum(axis=1))[:, None]
     return _unit_shape(source.lift(root), source)
 
 
-def between_sources(source: Quadratic, members: Sequence[Quadratic], slopes: Array) -> Array:
-    """The shape  sum_k (w_k - w)(w_k - w)':  the target may differ as the sources do."""
-    gaps = np.array([shrunk(member, slopes) for member in members]) - source.with_slopes(slopes)
-    return _unit_shape(gaps.T, source)
+def between_sources(departures: Array, source: Quadratic) -> Array:
+    """The shape  sum_k u_k u_k':  the target may differ as the sources do."""
+    return _unit_shape(source.lift(departures.T), source)
 
 
 def in_any_direction(prior: Prior, target: Quadratic) -> Prior | None:
@@ -119,31 +139,6 @@ def in_any_direction(prior: Prior, target: Quadratic) -> Prior | None:
     odds = GUARD_ODDS * min((target.effective_count / target.rank - 2) / AMPLE, 1.0) ** 2
     shape = root @ root.T / (target.rank - first)
     return replace(prior, shape=shape, log_weights=prior.log_weights + np.log(odds))
-
-
-def shrunk(domain: Quadratic, towards: Array) -> Array:
-    """The fit that minimises  risk + (d / n) |slopes - towards|^2:  a row for each feature."""
-    d, covariance = len(towards), domain.feature_covariance
-    penalised = covariance + np.eye(d) * (d / domain.effective_count)
-    step = np.linalg.solve(penalised, covariance.dot(domain.slopes - towards))
-    return domain.with_slopes(towards + step)
-
-
-def ridge(source: Quadratic, spectrum: Array, basis: Array) -> tuple[Array, Array, float]:
-    """Empirical-Bayes ridge: slopes, their variances along `basis` per unit noise, and the noise.
-
-    Under  slopes ~ N(0, sigma^2 g I),  the least-squares slope b_i along an eigenvector of variance
-    l_i keeps the share 1 - c_i, with  c_i = 1 / (1 + g n l_i).  g maximises
-
-        sum log c_i - (n - 1) log(residual + sum c_i l_i b_i^2) - TAIL |log(g d)|
-    """
-    n = source.effective_count
-    dof = max(n - source.first_slope, 1)
-    b, g = source.slopes.dot(basis), RIDGES[:, None] / len(basis)
-    c = 1 / (1 + g * (n * spectrum))
-    squares = source.residual + c.dot(spectrum * b**2)
-    best = (np.log(c).sum(axis=1) - dof * np.log(squares) - TAIL * abs(np.log(RIDGES))).argmax()
-    return basis.dot(b * (1 - c[best])), g[best] * c[best], squares[best] * n / dof
 
 
 def _grid() -> tuple[Array, Array]:

@@ -1,53 +1,79 @@
 """The narrow rule from end to end: an average over priors, made again if rows are outlying."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.sites import Places, Sites
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.narrow.average import average
+from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
+from transfer_cvx.linear.narrow.average import alone, average
 from transfer_cvx.linear.narrow.outliers import reweighted, with_robust_slopes
+from transfer_cvx.linear.narrow.screening import choose_anchors
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
 
 def estimate(
-    target: Quadratic, sources: Sequence[Quadratic], frame: Frame, rows: Sample | None = None
+    target: Quadratic,
+    source: Quadratic | None,
+    frame: Frame,
+    rows: Sample | None = None,
+    sites: Sites | None = None,
 ) -> Posterior:
-    """The posterior of the target's point. `rows` are the target's, if they are at hand."""
+    """The posterior of the target's point.
+
+    `rows` are the target's, if they are at hand. With several sources, `sites` holds each of them
+    and `source` pools them. A column that never varies has no part, and so the slope 0.
+    """
+    p, first = len(target.center), frame.first_slope
+    varying = np.flatnonzero(frame.shrink[:-1])
+    if len(varying) == p - first:
+        kept = None
+    else:
+        varying = varying if len(varying) else np.zeros(1, np.intp)  # the priors need one slope
+        kept = np.append(np.arange(first), first + varying)
+        source = source and source.of_coordinates(kept)
+    sites = sites and sites.standardised(frame.origin, frame.shrink, np.append(varying, -1))
+
     # Errors that the rows may have missed widen the posterior. They do not move its slopes, since
     # a target that is simply less noisy would then be shrunk too far. They do move its level,
     # which a sample that misses the large errors of a skewed outcome understates.
     unseen, noisier = target.unseen_noise, target
     if unseen > 1:
         target = replace(target, squares=target.squares / unseen)
-    first = _over_varying_columns(target, sources, frame)
+    posterior, anchors = _weighed(target, source, sites, kept, frame)
     if unseen > 1 and frame.intercept:
-        level = _over_varying_columns(noisier, sources, frame).mean[0]
-        first = replace(first, mean=np.append(level, first.mean[1:]))
-    robust = None if rows is None else reweighted(target, rows, first, frame)
-    if robust is not None:
-        first = with_robust_slopes(first, _over_varying_columns(robust, sources, frame), frame)
-    return replace(
-        first, covariance=first.dense * unseen, noise=first.noise * unseen * target.row_noise
-    )
+        level = _weighed(noisier, source, sites, kept, frame, anchors)[0].mean[0]
+        posterior = replace(posterior, mean=np.append(level, posterior.mean[1:]))
+    if rows is not None and (robust := reweighted(target, rows, posterior, frame)):
+        second = _weighed(robust, source, sites, kept, frame, anchors)[0]
+        posterior = with_robust_slopes(posterior, second, frame)
+    noise = posterior.noise * unseen * target.row_noise
+    return replace(posterior, covariance=posterior.dense * unseen, noise=noise)
 
 
-def _over_varying_columns(
-    target: Quadratic, sources: Sequence[Quadratic], frame: Frame
-) -> Posterior:
-    """The average, in which a column that never varies has no part, and so the slope 0."""
-    constant = frame.first_slope + np.flatnonzero(frame.shrink[:-1] == 0)
-    if not len(constant):
-        return average(target, sources)
-    p = len(target.center)
-    kept = np.delete(np.arange(p), constant)
-    if len(kept) == frame.first_slope:  # the priors need one slope, if only an idle one
-        kept = np.arange(len(kept) + 1)
-    found = average(target.of_coordinates(kept), [s.of_coordinates(kept) for s in sources])
+def _weighed(
+    target: Quadratic,
+    source: Quadratic | None,
+    sites: Sites | None,
+    kept: Places | None,
+    frame: Frame,
+    anchors: Anchors | None = None,
+) -> tuple[Posterior, Anchors]:
+    """The average over priors on the `kept` coordinates, and the anchors that it chose."""
+    p, target = len(target.center), target if kept is None else target.of_coordinates(kept)
+    unrelated = alone(target, source)
+    if anchors is None and sites:
+        anchors = choose_anchors(sites, target, unrelated)
+    elif anchors is None:
+        anchors = [(Anchor.of_source(source, np.ones(1)), 0.0)] if source else []
+    found = average(target, unrelated, anchors)
+    if kept is None:
+        return found, anchors
     mean, covariance = np.zeros(p), np.zeros((p, p))
     mean[kept], covariance[np.ix_(kept, kept)] = found.mean, found.dense
+    constant = frame.first_slope + np.flatnonzero(frame.shrink[:-1] == 0)
     mean[constant] = covariance[constant] = covariance[:, constant] = 0
-    return replace(found, mean=mean, covariance=covariance)
+    return replace(found, mean=mean, covariance=covariance), anchors

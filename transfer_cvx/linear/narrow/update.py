@@ -7,6 +7,7 @@ One eigendecomposition makes the rows' covariance diagonal for every size s. The
 in D are a rank-two update of that, so no point (s, V) of the grid needs a solve of its own.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from transfer_cvx._linalg import eigh, whitener
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import NOISE_ROWS, moderated_noise
+from transfer_cvx.linear.noise import NOISE_ROWS
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -28,27 +29,27 @@ DOUBT = np.log(np.minimum(SIZES + 0.003, 1.0))[:, None]
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The target's `count` rows, compressed to  response = design w + e.
+    """The target's rows, compressed to  response = design w + e.
 
     `residual` is the sum of squares that no w explains, with the prior's guess of the noise
-    added. `noise` is a first estimate of sigma^2.
+    added, and `dof` counts the rows and that guess. `noise` is a first estimate of sigma^2.
+    `log_constant` is what `log_marginal` leaves out, before tempering: it depends on the guess.
     """
 
     design: Array
     response: Array
     residual: float
-    count: float
+    dof: float
     noise: float
+    log_constant: float = 0.0
 
     @classmethod
-    def of(cls, target: Quadratic, guess: float) -> "Likelihood":
-        design, residual = target.information_root, target.squares + NOISE_ROWS * guess
-        count, noise = target.rank + target.dof, moderated_noise(target, guess)
-        return cls(design, design.dot(target.center), residual, count, noise)
-
-    @property
-    def dof(self) -> float:
-        return self.count + NOISE_ROWS
+    def of(cls, target: Quadratic, guess: float, rows: float = NOISE_ROWS) -> "Likelihood":
+        """With a `guess` of sigma^2 that counts as this many `rows`."""
+        design, residual = target.information_root, target.squares + rows * guess
+        dof, noise = target.rank + target.dof + rows, residual / (target.dof + rows)
+        constant = math.lgamma(dof / 2) - math.lgamma(rows / 2) + rows / 2 * math.log(rows * guess)
+        return cls(design, design.dot(target.center), residual, dof, noise, constant)
 
     def squares(self, misfit: Array) -> Array:
         """The sum of squares behind the posterior of sigma^2."""

@@ -1,0 +1,180 @@
+"""Many domains side by side, each in no more numbers than its rows or its moments need."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._linalg import factor
+from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import as_dense, check_width
+from transfer_cvx.data.errors import ErrorProfile
+from transfer_cvx.data.moments import Moments, judge, summarise, varies
+from transfer_cvx.data.sample import Sample, read_together
+
+# Domains of up to this many rows, or of fewer rows than columns, are reduced many at a time.
+FEW_ROWS = 128
+# The numbers in one chunk of roots, and in all of them if they are to be kept between passes.
+CHUNK_CELLS, KEPT_CELLS = 1 << 21, 1 << 24
+# The errors of this many domains, the largest, are judged. The others are taken to be like them.
+JUDGED = 16
+
+Places = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Sites:
+    """For each of K domains, its `means` (K, d + 1), y last, and a root R of its scatter.
+
+    R has at most min(rows, d + 1) rows, and R'R is the scatter about the means, or about 0 if not
+    `centred`, of rows whose weights sum to their effective number. Roots that are too many to
+    keep are made again for each pass. `columns` and `scale` are applied to them on the way out.
+    """
+
+    domains: Sequence[Sample | Moments]
+    errors: Sequence[ErrorProfile]
+    centred: bool
+    means: Array
+    kept: Array | None
+    columns: Places | slice
+    scale: Array
+
+    @classmethod
+    def of(cls, domains: Sequence[Sample | Moments], centred: bool) -> "Sites":
+        width = domains[0].n_features + 1
+        check_width(width - 1)
+        domains, errors = _judged(domains)
+        means = np.zeros((len(domains), width))
+        sites = cls(domains, errors, centred, means, None, slice(None), np.ones(width))
+        depth = min(int(sites.rows.max()), width)
+        kept = (
+            np.zeros((len(domains), depth, width))
+            if len(domains) * depth * width <= KEPT_CELLS
+            else None
+        )
+        for places in sites.chunks(sites.everyone):
+            means[places], roots = sites._reduced(places)
+            if kept is not None:
+                kept[places, : roots.shape[1]] = roots
+        return replace(sites, kept=kept)
+
+    @property
+    def everyone(self) -> Places:
+        return np.arange(len(self.domains))
+
+    @cached_property
+    def rows(self) -> NDArray[np.intp]:
+        return np.array([domain.count for domain in self.domains])
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of independent rows that each domain's are worth."""
+        return self.rows / np.array([errors.inflation for errors in self.errors])
+
+    def standardised(self, origin: Array, scale: Array, columns: Places) -> "Sites":
+        """These `columns` of the sites, as  (value - origin) * scale."""
+        means = ((self.means - origin) * scale)[:, columns]
+        return replace(self, means=means, columns=columns, scale=scale[columns])
+
+    def chunks(self, members: Places) -> Iterator[Places]:
+        """The members in batches of like size, whose roots and rows fit in a chunk."""
+        width = self.domains[0].n_features + 1
+        members = members[np.argsort(self.rows[members], kind="stable")]
+        cells = np.minimum(self.rows[members], max(width, FEW_ROWS)) * width
+        while len(members):
+            size = max(np.count_nonzero(np.arange(1, len(cells) + 1) * cells <= CHUNK_CELLS), 1)
+            yield members[:size]
+            members, cells = members[size:], cells[size:]
+
+    def roots(self, places: Places) -> Array:
+        """Of shape (places, depth, columns), padded with rows of zeros."""
+        if self.kept is None:
+            return self._reduced(places)[1][:, :, self.columns] * self.scale
+        return self.kept[places, : self.rows[places].max()][:, :, self.columns] * self.scale
+
+    def within(self, members: Places) -> Moments:
+        """The members as one domain, each first moved to their common mean.
+
+        Its slopes cannot be reversed by differences between the members' levels.
+        """
+        counts, scatter = self.counts[members], np.zeros(2 * self.scale.shape)
+        for places in self.chunks(members):
+            stacked = self.roots(places).reshape(-1, len(self.scale))
+            scatter += stacked.T @ stacked
+        total, rows, means = float(counts.sum()), int(self.rows[members].sum()), self.means[members]
+        errors = ErrorProfile.average([self.errors[k] for k in members.tolist()], counts.tolist())
+        mean = means[0] + counts @ (means - means[0]) / total
+        return Moments(rows, total, total**2 / rows, mean, scatter, errors=errors)
+
+    def total(self, within: Moments) -> Moments:
+        """All the rows under one mean, given `within` of everyone."""
+        gaps = self.means - within.mean
+        return replace(within, scatter=within.scatter + gaps.T * self.counts @ gaps)
+
+    def _reduced(self, places: Places) -> tuple[Array, Array]:
+        domains, width = [self.domains[k] for k in places.tolist()], self.domains[0].n_features + 1
+        depth = min(int(self.rows[places].max()), width)
+        means, roots = np.zeros((len(places), width)), np.zeros((len(places), depth, width))
+        few = {
+            at: domain
+            for at, domain in enumerate(domains)
+            if isinstance(domain, Sample) and _has_few_rows(domain)
+        }
+        if few:
+            means[list(few)], found = _from_rows(list(few.values()), self.centred)
+            roots[list(few), : found.shape[1]] = found
+        for at in range(len(domains)):
+            if at not in few:
+                means[at], root = _from_moments(summarise([domains[at]])[0], self.centred)
+                roots[at, : len(root)] = root
+        return means, roots * np.sqrt(self.counts[places])[:, None, None]
+
+
+def _has_few_rows(sample: Sample) -> bool:
+    return sample.count <= max(FEW_ROWS, sample.n_features + 1)
+
+
+def _judged(given: Sequence[Sample | Moments]) -> tuple[list[Sample | Moments], list[ErrorProfile]]:
+    """The domains, the long ones as moments if there is room for that, and each one's errors."""
+    domains, cells = list(given), (given[0].n_features + 1) ** 2
+    samples = {k: domain for k, domain in enumerate(given) if isinstance(domain, Sample)}
+    long = [k for k, sample in samples.items() if not _has_few_rows(sample)]
+    if len(long) * cells <= KEPT_CELLS:
+        for k, moments in zip(long, summarise([given[k] for k in long]), strict=True):
+            domains[k] = moments
+    largest = sorted(samples, key=lambda k: -samples[k].count)[:JUDGED]
+    found = {k: judge(samples[k], domains[k]) for k in largest}
+    usual = ErrorProfile.average([*found.values()], [1] * len(found)) if found else ErrorProfile()
+    return domains, [
+        domain.errors if isinstance(domain, Moments) else found.get(k, usual)
+        for k, domain in enumerate(given)
+    ]
+
+
+def _from_rows(samples: Sequence[Sample], centred: bool) -> tuple[Array, Array]:
+    """Means, and roots of the covariances: the weighted rows themselves, or else their QR's R."""
+    X, y, weight = read_together(samples)
+    sizes = np.array([sample.count for sample in samples])
+    filled = np.arange(sizes.max()) < sizes[:, None]
+    values, share = np.zeros((*filled.shape, X.shape[1] + 1)), np.zeros(filled.shape)
+    values[filled, :-1], values[filled, -1], share[filled] = as_dense(X), y, weight
+    share /= share.sum(axis=1, keepdims=True)
+    if not np.isfinite(values.sum()):
+        summarise([samples[np.isfinite(values.sum(axis=(1, 2))).argmin()]])  # names the cell
+    means = (share[:, None] @ values)[:, 0] if centred else np.zeros_like(values[:, 0])
+    values -= means[:, None]
+    values *= np.sqrt(share)[:, :, None]
+    variances = np.einsum("kij,kij->kj", values, values)
+    values = np.where(varies(variances, means)[:, None], values, 0.0)
+    if values.shape[1] <= values.shape[2]:
+        return means, values
+    return means, np.asarray(np.linalg.qr(values, mode="r"))
+
+
+def _from_moments(moments: Moments, centred: bool) -> tuple[Array, Array]:
+    if centred:
+        return moments.mean, factor(moments.covariance, moments.count - 1).root
+    about_zero = moments.covariance + np.outer(moments.mean, moments.mean)
+    return np.zeros_like(moments.mean), factor(about_zero, moments.count).root

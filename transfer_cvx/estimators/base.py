@@ -1,0 +1,57 @@
+"""What the linear estimators do alike as scikit-learn citizens."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from transfer_cvx.data.containers import check_features
+from transfer_cvx.data.sample import Sample
+
+
+class LinearEstimator(RegressorMixin, BaseEstimator):
+    """Reads the rows for `fit`, and checks later rows against the fitted columns."""
+
+    # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
+    __metadata_request__fit = {"sample_domain": True, "sample_group": True, "sample_time": True}  # noqa: RUF012
+
+    @classmethod
+    def from_result(cls, result: Any, **params: Any) -> Self:
+        """An estimator with these arguments that holds an existing fit."""
+        return cls(**params)._store(result)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _store(self, result: Any) -> Self:
+        raise NotImplementedError
+
+    def _sample(self, X: Any, y: Any, *columns: Any) -> Sample:
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        y = np.asarray(y)
+        return Sample.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), *columns)
+
+    def _store_columns(self, names: tuple[str, ...] | None, n_features: int) -> Self:
+        self.n_features_in_ = n_features
+        if names:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _check_columns(self, X: Any) -> Any:
+        fit = getattr(self, "result_", None)
+        if (
+            fit
+            and not fit.feature_names
+            and type(X) is np.ndarray
+            and X.shape[1:] == (self.n_features_in_,)
+        ):
+            return check_features(X)[0]  # scikit-learn's checks take longer than a few predictions
+        check_is_fitted(self)
+        return validate_data(self, check_features(X)[0], reset=False, skip_check_array=True)

@@ -1,0 +1,137 @@
+"""The scikit-learn face of fitting every group at once."""
+
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.labels import rows_by_label
+from transfer_cvx.data.moments import require_rows
+from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.linear.certificate import Certificate
+from transfer_cvx.linear.groups import GroupFit, fit_groups
+from transfer_cvx.linear.settings import Settings
+
+
+class GroupTransferRegressor(LinearEstimator):
+    """Linear regression for every store, school or hospital, each helped by all the others.
+
+    Parameters
+    ----------
+    tau : float
+        The chance that a group's confidence set misses its best linear fit.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    groups_ : ndarray of shape (K,)
+        The labels: numbers in order, then the others as text.
+    coef_, intercept_ : ndarray of shape (K, d) and (K,)
+    common_coef_, common_intercept_ : ndarray of shape (d,), and float
+        What predicts for a group that was never seen.
+    result_ : GroupFit
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, store = rng.normal(size=(600, 1)), np.arange(600) % 30
+    >>> y = store + 2 * X[:, 0] + rng.normal(size=600) / 10
+    >>> model = GroupTransferRegressor().fit(X, y, sample_domain=store)
+    >>> model.predict([[1.0], [1.0]], sample_domain=[3, 20]).round().tolist()
+    [5.0, 22.0]
+    """
+
+    __metadata_request__predict = {"sample_domain": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_domain": True}  # noqa: RUF012
+
+    def __init__(self, *, tau: float = 0.05, fit_intercept: bool = True) -> None:
+        self.tau = tau
+        self.fit_intercept = fit_intercept
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+    ) -> Self:
+        """Fit each domain that `sample_domain` names. The rest is as for `TransferRegressor`."""
+        settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
+        sample = self._sample(X, y, sample_weight, sample_group, sample_time)
+        rows = (
+            {None: sample.index}
+            if sample_domain is None
+            else rows_by_label(sample_domain, sample.count)
+        )
+        groups = {
+            label: part for label, index in rows.items() if (part := sample.select(index)).count
+        }
+        return self._store(fit_groups(require_rows(groups or None), settings))
+
+    def predict(self, X: Any, sample_domain: Any = None) -> Array:
+        """Each row's expected response in its domain, which need not have been seen in the fit."""
+        X = self._check_columns(X)
+        return self.result_.predict(X, self._places(sample_domain, X.shape[0]))
+
+    def predict_interval(self, X: Any, sample_domain: Any = None, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (n, 2), for new responses."""
+        X = self._check_columns(X)
+        return self.result_.predict_interval(X, self._places(sample_domain, X.shape[0]), level)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
+        """The coefficient of determination of `predict`."""
+        return float(r2_score(y, self.predict(X, sample_domain), sample_weight=sample_weight))
+
+    def coef_interval(self, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (K, d, 2)."""
+        check_is_fitted(self)
+        return self.result_.coef_interval(level)[:-1]
+
+    def certificate(self, group: Hashable) -> Certificate:
+        """How far one group leans on the others, and what is guaranteed for it."""
+        check_is_fitted(self)
+        if (place := self.result_.place(group)) == len(self.groups_):
+            raise ValueError(f"No group {group!r} was fitted; see groups_.")
+        return self.result_.certificate(place)
+
+    @property
+    def certificates_(self) -> dict[Hashable, Certificate]:
+        """Every group's certificate, by its label."""
+        return {label: self.certificate(label) for label in self.result_.labels}
+
+    def summary(self) -> str:
+        """The groups' certificates, in a few lines."""
+        check_is_fitted(self)
+        return str(self.result_)
+
+    def _store(self, result: GroupFit) -> Self:
+        self.result_ = result
+        self.groups_ = np.fromiter(result.labels, object)
+        self.coef_, self.common_coef_ = result.coef[:-1], result.coef[-1]
+        self.intercept_, self.common_intercept_ = result.intercept[:-1], float(result.intercept[-1])
+        return self._store_columns(result.feature_names, len(self.common_coef_))
+
+    def _places(self, sample_domain: Any, n: int) -> NDArray[np.intp]:
+        fit, places = self.result_, np.zeros(n, np.intp)
+        if sample_domain is None and len(fit.labels) > 1:
+            raise ValueError(
+                "sample_domain is needed to say whose coefficients each row takes. For a new "
+                "group, give a label that was not in the fit."
+            )
+        if sample_domain is None or not n:
+            return places
+        known = {str(label): label for label in fit.labels}
+        for label, rows in rows_by_label(sample_domain, n).items():
+            place = places[rows] = fit.place(label)
+            if place == len(fit.labels) and str(label) in known:
+                raise ValueError(
+                    f"sample_domain holds {label!r}, but the fit had {known[str(label)]!r}; "
+                    "give the labels the type that they had then."
+                )
+        return places

@@ -1,0 +1,285 @@
+"""How domains differ, learnt from many of them: a robust mixed model, fitted on their roots.
+
+For site k, with feature means m_k and n_k rows,
+
+    slopes_k = mu + u_k                       u_k ~ N(0, s_k diag(tau^2))
+    mean y_k = alpha + m_k'(mu + gamma) + a_k + noise / sqrt(n_k)      a_k ~ N(0, l_k tau_a^2)
+    noise_k  ~ scaled inverse chi-square(nu, sigma^2)
+
+gamma (Mundlak's term) lets sites' levels follow their features otherwise than rows do within a
+site, so that such differences cannot reverse a slope. s_k and l_k make the departures Student t, so
+a wild site loses its say. The variances are found by MacKay's fixed-point iteration.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from transfer_cvx._linalg import factor
+from transfer_cvx._typing import Array
+from transfer_cvx.data.sites import Places, Sites
+
+STEPS = 12
+# The degrees of freedom of the departures' t law.
+TAIL_DOF = 4.0
+# Each slope's variance is drawn towards their average, as by this many well-measured sites.
+COMMON_SITES = 2.0
+NOISE_DOFS = 2.0 ** np.arange(1, 8)
+# A site is never taken to be more than this many times as precise as the usual one, row for row.
+MOST_PRECISE = 30.0
+# The variances are learnt on at most this many sites, and multiplications a step.
+LEARNING_SITES, LEARNING_WORK = 400, 3e8
+TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Variances:
+    """tau^2, tau_a^2, sigma^2 and nu; those of mu and gamma; and each site's s, l and noise."""
+
+    slopes: Array
+    level: float
+    noise: float
+    noise_dof: float
+    common: float
+    context: float
+    site_slopes: Array
+    site_level: Array
+    site_noise: Array
+
+
+class Departures(NamedTuple):
+    """Each member's u and a, how far its rows determine them, and its residual sum of squares."""
+
+    slopes: Array
+    slope_freedom: Array
+    level: Array
+    level_freedom: Array
+    squares: Array
+    information: Array
+
+
+@dataclass(frozen=True)
+class Solved:
+    """The members' roots R, each with  G = (noise_k I + s_k R_x diag(tau^2) R_x')^-1 R."""
+
+    sites: Sites
+    members: Places
+    variances: Variances
+
+    def __iter__(self) -> Iterator[tuple[Places, Array, Array]]:
+        """(positions among the members, R, G) in chunks. A lone chunk is solved only once."""
+        return iter(self._only) if len(self._chunks) == 1 else map(self._solve, self._chunks)
+
+    @cached_property
+    def _chunks(self) -> list[Places]:
+        return list(self.sites.chunks(self.members))
+
+    @cached_property
+    def _only(self) -> list[tuple[Places, Array, Array]]:
+        return [self._solve(self._chunks[0])]
+
+    def _solve(self, places: Places) -> tuple[Places, Array, Array]:
+        R, v = self.sites.roots(places), self.variances
+        scaled = R[:, :, :-1] * np.sqrt(v.site_slopes[places, None, None] * v.slopes)
+        kernel = scaled @ scaled.transpose(0, 2, 1)
+        diagonal = np.einsum("kii->ki", kernel)
+        diagonal += v.site_noise[places, None] + TINY * diagonal.max(axis=1, keepdims=True)
+        return np.searchsorted(self.members, places), R, np.linalg.inv(kernel) @ R
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """The posterior `mean` and `covariance` of (alpha, mu, gamma), with features about `origin`."""
+
+    solved: Solved
+    origin: Array
+    mean: Array
+    covariance: Array
+
+    @classmethod
+    def of(cls, sites: Sites, members: Places) -> "Hierarchy":
+        """Learn from these sites, whose places are in ascending order."""
+        depth, width = np.minimum(sites.rows[members], len(sites.scale)).mean(), len(sites.scale)
+        most = min(max(int(LEARNING_WORK / (depth * width**2)), 8), LEARNING_SITES)
+        few = members[:: -(-len(members) // most)]
+        found = _generalised_least_squares(Solved(sites, few, _first_guess(sites, few)))
+        for _ in range(STEPS):
+            found = _generalised_least_squares(Solved(sites, few, _learnt(found)))
+        if len(few) == len(members):
+            return found
+        found = replace(found, solved=Solved(sites, members, found.variances))
+        return _generalised_least_squares(Solved(sites, members, _of_sites(found)))
+
+    @property
+    def variances(self) -> Variances:
+        return self.solved.variances
+
+    @property
+    def of_slopes(self) -> slice:
+        """Where mu is in `mean`."""
+        return slice(1, 1 + len(self.origin))
+
+    @property
+    def slopes(self) -> Array:
+        return self.mean[self.of_slopes]
+
+    def level_design(self, means: Array) -> Array:
+        """The rows (1, m, m) that give the expected mean y of sites with these feature means."""
+        return _level_design(means - self.origin)
+
+    @cached_property
+    def departures(self) -> Departures:
+        """The best linear unbiased predictions:  u_k = s_k tau^2 R_x' G (-mu, 1)."""
+        sites, members, v = self.solved.sites, self.solved.members, self.variances
+        slopes, information = np.zeros((2, len(members), len(self.origin)))
+        squares, common = np.zeros(len(members)), np.append(-self.slopes, 1)
+        prior = v.site_slopes[members, None] * v.slopes
+        for at, R, G in self.solved:
+            weighted = G @ common
+            slopes[at] = prior[at] * (weighted[:, None] @ R)[:, 0, :-1]
+            information[at] = np.einsum("kij,kij->kj", R, G)[:, :-1]
+            squares[at] = np.square(weighted).sum(axis=1) * v.site_noise[members[at]] ** 2
+        # Restricted likelihood: what a site tells of the common slopes, it cannot tell of its own.
+        spent = information / (information.sum(axis=0) + 1 / v.common)
+
+        design, level_prior = (
+            self.level_design(sites.means[members, :-1]),
+            v.site_level[members] * v.level,
+        )
+        variance = _level_variances(sites, members, v)
+        leverage = np.einsum("ki,ki->k", design @ self.covariance, design) / variance
+        kept = level_prior / variance
+        level = kept * (sites.means[members, -1] - design @ self.mean)
+        level_freedom = kept * np.clip(1 - leverage, 0, 1)
+        slope_freedom = np.clip(prior * information * (1 - spent), 0, 1)
+        return Departures(slopes, slope_freedom, level, level_freedom, squares, information)
+
+
+def _level_design(offsets: Array) -> Array:
+    return np.hstack([np.ones((len(offsets), 1)), offsets, offsets])
+
+
+def _level_variances(sites: Sites, members: Places, v: Variances) -> Array:
+    """Of each member's mean y about the model's:  l_k tau_a^2 + noise_k / n_k."""
+    return v.site_level[members] * v.level + v.site_noise[members] / sites.counts[members]
+
+
+def _generalised_least_squares(solved: Solved) -> Hierarchy:
+    """(alpha, mu, gamma) given the variances, from the rows within sites and from their means."""
+    sites, members, v = solved.sites, solved.members, solved.variances
+    means, d = sites.means[members], len(v.slopes)
+    origin = means[:, :-1].mean(axis=0)
+    design = _level_design(means[:, :-1] - origin)
+    weighted = design.T / _level_variances(sites, members, v)
+    precision, pull = weighted @ design, weighted @ means[:, -1]
+    for _, R, G in solved:
+        products = R.reshape(-1, d + 1).T @ G.reshape(-1, d + 1)
+        precision[1 : d + 1, 1 : d + 1] += products[:-1, :-1]
+        pull[1 : d + 1] += products[:-1, -1]
+    diagonal = np.einsum("ii->i", precision)
+    diagonal[1:] += np.repeat([1 / v.common, 1 / v.context], d) + 1e-10 * diagonal[1:]
+    inverse = factor(precision).inverse
+    return Hierarchy(solved, origin, inverse @ (pull @ inverse), inverse @ inverse.T)
+
+
+def _first_guess(sites: Sites, members: Places) -> Variances:
+    """Large variances for the levels, so that the slopes start from the rows within sites."""
+    count, d = len(sites.domains), len(sites.scale) - 1
+    squares = np.concatenate(
+        [np.square(sites.roots(places)[:, :, -1]).sum(axis=1) for places in sites.chunks(members)]
+    )
+    order = np.concatenate(list(sites.chunks(members)))
+    own = squares / sites.counts[order]
+    between = float(np.var(sites.means[members, -1]))
+    usual = float(np.median(own[own > 0])) if own.any() else between or 1.0
+    site_noise, ones = np.full(count, usual / 4), np.ones(count)
+    site_noise[order] = np.maximum(own, usual) / 4
+    slopes, level = np.full(d, usual / (20 * d)), usual + between
+    return Variances(
+        slopes, level, usual / 4, NOISE_DOFS[0], 10 * usual, usual / d, ones, ones, site_noise
+    )
+
+
+def _learnt(found: Hierarchy) -> Variances:
+    """MacKay's update: each variance is  sum of squared effects / their degrees of freedom."""
+    members, found_by, v = found.solved.members, found.departures, _of_sites(found)
+    floor, d = TINY * v.noise, len(v.slopes)
+
+    weights = 1 / v.site_slopes[members]
+    squares = weights @ found_by.slopes**2 / weights.mean()
+    freedom = found_by.slope_freedom.sum(axis=0)
+    average = squares.sum() / (freedom.sum() + TINY)
+    slopes = (squares + COMMON_SITES * average) / (freedom + COMMON_SITES) + floor
+
+    weights = 1 / v.site_level[members]
+    level = weights @ found_by.level**2 / weights.mean() / (found_by.level_freedom.sum() + TINY)
+
+    effects = np.square(found.mean[1:]).reshape(2, d).sum(axis=1)
+    left = found.covariance.diagonal()[1:].reshape(2, d).sum(axis=1) / (v.common, v.context)
+    common, context = effects / np.maximum(d - left, 1e-6) + floor
+
+    dof, weights = _residual_dof(found), 1 / v.site_noise[members]
+    pooled = float((weights @ found_by.squares + TINY) / (weights @ dof + TINY / v.noise))
+    noise = max(pooled, TINY * float(common))
+    noise_dof = _noise_dof(found_by.squares / noise, dof)
+    return replace(
+        v,
+        slopes=slopes,
+        level=level + floor,
+        noise=noise,
+        noise_dof=noise_dof,
+        common=common,
+        context=context,
+    )
+
+
+def _of_sites(found: Hierarchy) -> Variances:
+    """Each member's scales:  (prior dof + its squared effects) / (prior dof + their dof)."""
+    members, found_by, v = found.solved.members, found.departures, found.variances
+    slopes, level, noise = v.site_slopes.copy(), v.site_level.copy(), v.site_noise.copy()
+    slopes[members] = (TAIL_DOF + found_by.slopes**2 @ (1 / v.slopes)) / (
+        TAIL_DOF + found_by.slope_freedom.sum(axis=1)
+    )
+    level[members] = (TAIL_DOF + found_by.level**2 / v.level) / (TAIL_DOF + found_by.level_freedom)
+    noise[members] = (v.noise_dof * v.noise + found_by.squares) / (
+        v.noise_dof + _residual_dof(found)
+    )
+    others = np.delete(np.arange(len(noise)), members)
+    noise[others] = v.noise
+    return replace(
+        v,
+        site_slopes=slopes,
+        site_level=level,
+        site_noise=np.maximum(noise, v.noise / MOST_PRECISE),
+    )
+
+
+def _residual_dof(found: Hierarchy) -> Array:
+    """Rows, less one for the level, less the site's part in its own and the common slopes."""
+    sites, members, found_by = found.solved.sites, found.solved.members, found.departures
+    rows = sites.rows[members]
+    spare = sites.counts[members] * (rows - 1) / rows if sites.centred else sites.counts[members]
+    settled = np.clip(
+        1 - found.covariance.diagonal()[found.of_slopes] / found.variances.common, 0, 1
+    )
+    parts = found_by.information.sum(axis=1) + TINY
+    used = found_by.slope_freedom.sum(axis=1) + settled.sum() * parts / parts.sum()
+    return np.maximum(spare - used, 0.02 * spare)
+
+
+def _noise_dof(squares: Array, dof: Array) -> float:
+    """nu, averaged in its logarithm by the likelihood of these sums of squares over sigma^2."""
+    nu = NOISE_DOFS[:, None]
+    terms = (
+        gammaln((nu + dof) / 2)
+        - gammaln(nu / 2)
+        + nu / 2 * np.log(nu)
+        - (nu + dof) / 2 * np.log(nu + squares)
+    )
+    scores = terms.sum(axis=1)
+    weights = np.exp(scores - scores.max())
+    return float(np.exp(weights @ np.log(NOISE_DOFS) / weights.sum()))

@@ -1,0 +1,122 @@
+"""What the sources say that the target may be near: one source's fit, or a hierarchy's mean."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from transfer_cvx._linalg import eigh, factor
+from transfer_cvx._typing import Array
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.sites import Places, Sites
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.hierarchy import Hierarchy, Variances
+from transfer_cvx.linear.quadratic import Quadratic
+
+# Real sources have uneven noise and dependent rows, so their textbook variance is too small.
+SOURCE_ERROR = 2.0
+# The signal-to-noise ratios tried for a source's own ridge fit.
+RIDGES = np.logspace(-3, 15, 37)
+# The log odds of a ratio fall by this times its logarithm's distance from 0.
+RIDGE_TAIL = 0.5
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A point `mean`, whose error has the covariance  error @ error.T.
+
+    Attributes
+    ----------
+    domain : Quadratic
+        The rows behind it, whose features say what a shift would cost.
+    spectrum, basis : ndarray of shape (d,) and (d, d)
+        The eigenvalues and eigenvectors of those features' covariance.
+    parts : ndarray of shape (sources,)
+        How much of it is due to each source.
+    departures, variances
+        For a hierarchy, each member's slopes less the common ones, and how far those vary.
+    """
+
+    mean: Array
+    error: Array
+    domain: Quadratic
+    spectrum: Array
+    basis: Array
+    parts: Array
+    departures: Array | None = None
+    variances: Variances | None = None
+
+    @property
+    def slopes(self) -> Array:
+        return self.mean[self.domain.first_slope :]
+
+    @classmethod
+    def of_source(cls, source: Quadratic, parts: Array) -> "Anchor":
+        """A source's ridge fit."""
+        spectrum, basis = _spectrum(source)
+        slopes, variances, noise = ridge(source, spectrum, basis)
+        error = source.lift(basis * np.sqrt(SOURCE_ERROR * noise * variances))
+        if source.first_slope:
+            level = np.eye(len(error), 1) * np.sqrt(noise / source.effective_count)
+            error = np.hstack([error, level])
+        return cls(source.with_slopes(slopes), error, source, spectrum, basis, parts)
+
+    @classmethod
+    def of_sites(cls, sites: Sites, members: Places, known: Hierarchy | None = None) -> "Anchor":
+        """The common slopes of these sites, and the level of a site with the target's features."""
+        width, parts = len(sites.scale), np.zeros(len(sites.domains))
+        domain = _quadratic(sites.within(members), sites)
+        if len(members) == 1:
+            parts[members] = 1
+            return cls.of_source(domain, parts)
+        found = known or Hierarchy.of(sites, members)
+        to_point = np.eye(len(found.mean))[found.of_slopes]
+        if sites.centred:  # the frame's origin is the target's mean
+            to_point = np.vstack([found.level_design(np.zeros((1, width - 1))), to_point])
+        error = factor(SOURCE_ERROR * to_point @ found.covariance @ to_point.T).root.T
+        parts[members] = found.departures.information.sum(axis=1) + 1e-300
+        learnt = found.departures.slopes, found.variances
+        return cls(
+            to_point @ found.mean, error, domain, *_spectrum(domain), parts / parts.sum(), *learnt
+        )
+
+    def under_one_intercept(self, sites: Sites) -> "Anchor":
+        """The ridge fit to all the sites' rows as one domain, with this anchor's departures.
+
+        It suits a target that is a mix of sites, so that its slopes are partly those between.
+        """
+        total = _quadratic(sites.total(sites.within(sites.everyone)), sites)
+        pooled = Anchor.of_source(total, sites.counts / sites.counts.sum())
+        return replace(pooled, departures=self.departures)
+
+
+Anchors = list[tuple[Anchor, float]]  # each with its prior log odds
+
+
+def _quadratic(moments: Moments, sites: Sites) -> Quadratic:
+    """Of moments that are in the frame's units already."""
+    width = len(moments.mean)
+    return Quadratic.of(moments, Frame(np.zeros(width), np.ones(width), sites.centred))
+
+
+def ridge(source: Quadratic, spectrum: Array, basis: Array) -> tuple[Array, Array, float]:
+    """Empirical-Bayes ridge: slopes, their variances along `basis` per unit noise, and the noise.
+
+    Under  slopes ~ N(0, sigma^2 g I),  the least-squares slope b_i along an eigenvector of variance
+    l_i keeps the share 1 - c_i, with  c_i = 1 / (1 + g n l_i).  g maximises
+
+        sum log c_i - (n - 1) log(residual + sum c_i l_i b_i^2) - RIDGE_TAIL |log(g d)|
+    """
+    n = source.effective_count
+    dof = max(n - source.first_slope, 1)
+    b, g = source.slopes.dot(basis), RIDGES[:, None] / len(basis)
+    c = 1 / (1 + g * (n * spectrum))
+    squares = source.residual + c.dot(spectrum * b**2)
+    best = (
+        np.log(c).sum(axis=1) - dof * np.log(squares) - RIDGE_TAIL * abs(np.log(RIDGES))
+    ).argmax()
+    return basis.dot(b * (1 - c[best])), g[best] * c[best], squares[best] * n / dof
+
+
+def _spectrum(domain: Quadratic) -> tuple[Array, Array]:
+    spectrum, basis = eigh(domain.feature_covariance)
+    return np.maximum(spectrum, 0), basis

@@ -1,0 +1,75 @@
+"""The sources of a fit, reduced once however many targets follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from transfer_cvx._linalg import factor
+from transfer_cvx.data.moments import Moments, judge, summarise
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.sites import Sites
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.quadratic import Quadratic
+
+# The chance that sources whose levels follow their common slopes are taken not to.
+FALSE_ALARM = 0.001
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Several sources as `sites`, and all their rows `within` one domain and in `total`.
+
+    `within` first moves each source to the common mean. A lone source is both, and has no sites.
+    """
+
+    within: Moments
+    total: Moments
+    sites: Sites | None = None
+
+    @classmethod
+    def of(cls, domains: Sequence[Sample | Moments], intercept: bool) -> "Sources":
+        if len(domains) == 1:
+            (domain,), (moments,) = domains, summarise(domains)
+            if isinstance(domain, Sample):
+                moments = replace(moments, errors=judge(domain, moments))
+            return cls(moments, moments)
+        sites = Sites.of(domains, intercept)
+        within = sites.within(sites.everyone)
+        return cls(within, sites.total(within), sites)
+
+    def frame(self, target: Moments | None, intercept: bool) -> Frame:
+        """The frame of all the rows, in which a column must vary within some domain to count."""
+        frame = Frame.around(target or self.total, self.total, intercept)
+        if self.sites is None or not intercept:
+            return frame
+        constant = (self.within.variance == 0) & (target.variance == 0 if target else True)
+        constant[-1] = False
+        return replace(frame, shrink=np.where(constant, 0.0, frame.shrink))
+
+    def pooled(self, frame: Frame) -> tuple[Quadratic, bool]:
+        """One source for the paper's algorithms, and whether it had to be pooled within sources.
+
+        All rows share one intercept, unless Hausman's test finds that to bend the slopes:
+
+            (b_total - b_within)' (V_within - V_total)^-1 (b_total - b_within) ~ chi-square
+        """
+        total = Quadratic.of(self.total, frame)
+        if self.sites is None or not frame.intercept:
+            return total, False
+        within = Quadratic.of(self.within, frame)
+        if not within.dof or within.rank == 1:
+            return total, False
+        seen = within.root[1:, 1:] @ total.inverse[1:, 1:]
+        inverse = factor(np.eye(len(seen)) * (1 + 1e-6) - seen @ seen.T).inverse
+        gap = within.root[1:, 1:].dot(total.slopes - within.slopes) @ inverse
+        statistic = gap.dot(gap) * within.effective_count / within.noise
+        bent = statistic > chdtri(min(len(seen), len(self.sites.domains) - 1), FALSE_ALARM)
+        return (within, True) if bent else (total, False)
+
+    def moments(self, place: int) -> Moments:
+        """One source's moments."""
+        if self.sites is None:
+            return self.total
+        return replace(summarise([self.sites.domains[place]])[0], errors=self.sites.errors[place])
