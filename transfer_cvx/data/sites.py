@@ -1,8 +1,9 @@
 """Many domains side by side, each in no more numbers than its rows or its moments need."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +39,10 @@ class Sites:
     centred: bool
     means: Array
     kept: Array | None
-    columns: Places | slice
+    columns: Places
     scale: Array
+    # What a hierarchy has learnt from them, shared with their standardised copies.
+    learnt: dict[bytes, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, domains: Sequence[Sample | Moments], centred: bool) -> "Sites":
@@ -47,7 +50,7 @@ class Sites:
         check_width(width - 1)
         domains, errors = _judged(domains)
         means = np.zeros((len(domains), width))
-        sites = cls(domains, errors, centred, means, None, slice(None), np.ones(width))
+        sites = cls(domains, errors, centred, means, None, np.arange(width), np.ones(width))
         depth = min(int(sites.rows.max()), width)
         kept = (
             np.zeros((len(domains), depth, width))

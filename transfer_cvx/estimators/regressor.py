@@ -132,23 +132,19 @@ class TransferRegressor(LinearEstimator):
         return self._store(pipeline.fit(Domains.given(source, target), self._settings()))
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
-        """One fitted copy of this estimator for each target. The source is summarised once."""
+        """One fitted copy of this estimator for each target. Work on the source is shared."""
         settings, sources = self._settings(), named_sources(source)
-        reduced = (
-            Sources.of(
-                list(Domains.given(sources, None).sources.values()), bool(self.fit_intercept)
-            )
-            if sources
-            else None
-        )
         params, models = self.get_params(deep=False), {}
+        reduced: dict[tuple[str, ...] | None, Sources] = {}  # by the targets' order of columns
         for name, target in targets.items():
             try:
-                models[name] = self.from_result(
-                    pipeline.fit(Domains.given(sources, target), settings, reduced), **params
-                )
+                domains = Domains.given(sources, target)
+                if sources and domains.feature_names not in reduced:
+                    reduced[domains.feature_names] = Sources.of(domains, settings)
+                result = pipeline.fit(domains, settings, reduced.get(domains.feature_names))
             except ValueError as error:
                 raise ValueError(f"Target {name!r}: {error}") from error
+            models[name] = self.from_result(result, **params)
         return models
 
     def predict(self, X: Any) -> Array:

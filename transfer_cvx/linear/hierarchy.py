@@ -50,6 +50,11 @@ class Variances:
     site_level: Array
     site_noise: Array
 
+    def times(self, factor: float) -> "Variances":
+        """For a y whose variance is `factor` times as large."""
+        scaled = ("slopes", "level", "noise", "common", "context", "site_noise")
+        return replace(self, **{name: getattr(self, name) * factor for name in scaled})
+
 
 class Departures(NamedTuple):
     """Each member's u and a, how far its rows determine them, and its residual sum of squares."""
@@ -103,16 +108,7 @@ class Hierarchy:
     @classmethod
     def of(cls, sites: Sites, members: Places) -> "Hierarchy":
         """Learn from these sites, whose places are in ascending order."""
-        depth, width = np.minimum(sites.rows[members], len(sites.scale)).mean(), len(sites.scale)
-        most = min(max(int(LEARNING_WORK / (depth * width**2)), 8), LEARNING_SITES)
-        few = members[:: -(-len(members) // most)]
-        found = _generalised_least_squares(Solved(sites, few, _first_guess(sites, few)))
-        for _ in range(STEPS):
-            found = _generalised_least_squares(Solved(sites, few, _learnt(found)))
-        if len(few) == len(members):
-            return found
-        found = replace(found, solved=Solved(sites, members, found.variances))
-        return _generalised_least_squares(Solved(sites, members, _of_sites(found)))
+        return _generalised_least_squares(Solved(sites, members, _variances(sites, members)))
 
     @property
     def variances(self) -> Variances:
@@ -157,6 +153,31 @@ class Hierarchy:
         level_freedom = kept * np.clip(1 - leverage, 0, 1)
         slope_freedom = np.clip(prior * information * (1 - spent), 0, 1)
         return Departures(slopes, slope_freedom, level, level_freedom, squares, information)
+
+
+def _variances(sites: Sites, members: Places) -> Variances:
+    """Those of all the sites are learnt once for all the frames that scale the features alike."""
+    if len(members) < len(sites.domains):
+        return _iterated(sites, members)
+    key, y_scale = np.append(sites.scale[:-1], sites.columns).tobytes(), sites.scale[-1]
+    if key not in sites.learnt:
+        sites.learnt.clear()
+        sites.learnt[key] = _iterated(sites, members).times(y_scale**-2)
+    return sites.learnt[key].times(y_scale**2)
+
+
+def _iterated(sites: Sites, members: Places) -> Variances:
+    """The variances after `STEPS` steps on some members, then every member's own scales."""
+    depth, width = np.minimum(sites.rows[members], len(sites.scale)).mean(), len(sites.scale)
+    most = min(max(int(LEARNING_WORK / (depth * width**2)), 8), LEARNING_SITES)
+    few = members[:: -(-len(members) // most)]
+    variances = _first_guess(sites, few)
+    for _ in range(STEPS):
+        variances = _learnt(_generalised_least_squares(Solved(sites, few, variances)))
+    if len(few) == len(members):
+        return variances
+    found = _generalised_least_squares(Solved(sites, few, variances))
+    return _of_sites(replace(found, solved=Solved(sites, members, variances)))
 
 
 def _level_design(offsets: Array) -> Array:

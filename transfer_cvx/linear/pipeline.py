@@ -44,7 +44,7 @@ def fit(domains: Domains, settings: Settings, sources: Sources | None = None) ->
         return _without_sets(domains, settings, route)
     own = summarise([domains.target])[0] if domains.target else None
     if sources is None and domains.sources:
-        sources = Sources.of(list(domains.sources.values()), intercept)
+        sources = Sources.of(domains, settings)
     with blas_threads_for(domains.n_features):
         frame = (
             sources.frame(own, intercept)
@@ -55,9 +55,7 @@ def fit(domains: Domains, settings: Settings, sources: Sources | None = None) ->
         source, centred = None, False
         if sources:
             source, centred = (
-                (Quadratic.of(sources.within, frame), False)
-                if by_default_rule
-                else sources.pooled(frame)
+                (sources.quadratic(frame), False) if by_default_rule else sources.pooled(frame)
             )
             source = judged(source, frame)
         lender = source if settings.calibration == "auto" else None

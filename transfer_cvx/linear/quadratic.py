@@ -63,6 +63,8 @@ class Quadratic:
     weight_effect: float = 1.0
     row_noise: float = 1.0
     unseen_noise: float = 1.0
+    # Holds `axes` once they are known, for this and for the copies that share its features.
+    _axes: list[tuple[Array, Array]] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
     def of(cls, moments: Moments | None, frame: Frame) -> "Quadratic":
@@ -143,6 +145,28 @@ class Quadratic:
         root = self.root[self.first_slope :, self.first_slope :]
         return root.T @ root
 
+    @property
+    def axes(self) -> tuple[Array, Array]:
+        """The eigenvalues and eigenvectors of the features' covariance."""
+        if not self._axes:
+            spectrum, basis = eigh(self.feature_covariance)
+            self._axes.append((np.maximum(spectrum, 0), basis))
+        return self._axes[0]
+
+    def moved(self, old: Frame, new: Frame) -> "Quadratic":
+        """The same risk, given in the frame `old`, in one that scales the features alike."""
+        ratio, root, inverse = new.shrink[-1] / old.shrink[-1], self.root, self.inverse
+        center = self.center * ratio
+        if self.first_slope:
+            shift = (old.origin - new.origin) * new.shrink
+            center[0] += shift[-1] - shift[:-1].dot(center[1:])
+            mean, inverse = root[0, 1:] + shift[:-1], inverse[1:, 1:]
+            root, inverse = _bordered(root[1:, 1:], mean), _bordered(inverse, -mean.dot(inverse))
+        residual, squares = self.residual * ratio**2, self.squares * ratio**2
+        return replace(
+            self, center=center, root=root, inverse=inverse, residual=residual, squares=squares
+        )
+
     def lift(self, steps: Array) -> Array:
         """Changes of the slopes as changes of the point that keep the domain's mean prediction."""
         if not self.first_slope:
@@ -156,7 +180,11 @@ class Quadratic:
     def of_coordinates(self, kept: NDArray[np.intp]) -> "Quadratic":
         """The same risk without some coordinates, on which it must not depend."""
         return replace(
-            self, center=self.center[kept], root=self.root[:, kept], inverse=self.inverse[kept]
+            self,
+            center=self.center[kept],
+            root=self.root[:, kept],
+            inverse=self.inverse[kept],
+            _axes=[],
         )
 
     def ellipsoid(self, bound: float) -> Ellipsoid:

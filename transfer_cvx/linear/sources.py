@@ -1,17 +1,18 @@
 """The sources of a fit, reduced once however many targets follow."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx._linalg import factor
+from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import Moments, judge, summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Sites
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.settings import Settings
 
 # The chance that sources whose levels follow their common slopes are taken not to.
 FALSE_ALARM = 0.001
@@ -27,15 +28,18 @@ class Sources:
     within: Moments
     total: Moments
     sites: Sites | None = None
+    # `within` in the last frame asked for. Most targets scale the features as that one did.
+    _last: list[tuple[Frame, Quadratic]] = field(default_factory=list, repr=False)
 
     @classmethod
-    def of(cls, domains: Sequence[Sample | Moments], intercept: bool) -> "Sources":
+    def of(cls, given: Domains, settings: Settings) -> "Sources":
+        domains = list(given.sources.values())
         if len(domains) == 1:
             (domain,), (moments,) = domains, summarise(domains)
             if isinstance(domain, Sample):
                 moments = replace(moments, errors=judge(domain, moments))
             return cls(moments, moments)
-        sites = Sites.of(domains, intercept)
+        sites = Sites.of(domains, bool(settings.fit_intercept))
         within = sites.within(sites.everyone)
         return cls(within, sites.total(within), sites)
 
@@ -48,6 +52,14 @@ class Sources:
         constant[-1] = False
         return replace(frame, shrink=np.where(constant, 0.0, frame.shrink))
 
+    def quadratic(self, frame: Frame) -> Quadratic:
+        """Of `within`. It is factored once for all the frames that scale the features alike."""
+        for old, known in self._last:
+            if np.array_equal(old.shrink[:-1], frame.shrink[:-1]):
+                return known.moved(old, frame)
+        self._last[:] = [(frame, Quadratic.of(self.within, frame))]
+        return self._last[0][1]
+
     def pooled(self, frame: Frame) -> tuple[Quadratic, bool]:
         """One source for the paper's algorithms, and whether it had to be pooled within sources.
 
@@ -55,10 +67,10 @@ class Sources:
 
             (b_total - b_within)' (V_within - V_total)^-1 (b_total - b_within) ~ chi-square
         """
-        total = Quadratic.of(self.total, frame)
+        within = self.quadratic(frame)
         if self.sites is None or not frame.intercept:
-            return total, False
-        within = Quadratic.of(self.within, frame)
+            return within, False
+        total = Quadratic.of(self.total, frame)
         if not within.dof or within.rank == 1:
             return total, False
         seen = within.root[1:, 1:] @ total.inverse[1:, 1:]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from transfer_cvx._linalg import eigh, factor
+from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sites import Places, Sites
@@ -28,8 +28,6 @@ class Anchor:
     ----------
     domain : Quadratic
         The rows behind it, whose features say what a shift would cost.
-    spectrum, basis : ndarray of shape (d,) and (d, d)
-        The eigenvalues and eigenvectors of those features' covariance.
     parts : ndarray of shape (sources,)
         How much of it is due to each source.
     departures, variances
@@ -39,8 +37,6 @@ class Anchor:
     mean: Array
     error: Array
     domain: Quadratic
-    spectrum: Array
-    basis: Array
     parts: Array
     departures: Array | None = None
     variances: Variances | None = None
@@ -52,13 +48,12 @@ class Anchor:
     @classmethod
     def of_source(cls, source: Quadratic, parts: Array) -> "Anchor":
         """A source's ridge fit."""
-        spectrum, basis = _spectrum(source)
-        slopes, variances, noise = ridge(source, spectrum, basis)
-        error = source.lift(basis * np.sqrt(SOURCE_ERROR * noise * variances))
+        slopes, variances, noise = ridge(source)
+        error = source.lift(source.axes[1] * np.sqrt(SOURCE_ERROR * noise * variances))
         if source.first_slope:
             level = np.eye(len(error), 1) * np.sqrt(noise / source.effective_count)
             error = np.hstack([error, level])
-        return cls(source.with_slopes(slopes), error, source, spectrum, basis, parts)
+        return cls(source.with_slopes(slopes), error, source, parts)
 
     @classmethod
     def of_sites(cls, sites: Sites, members: Places, known: Hierarchy | None = None) -> "Anchor":
@@ -75,9 +70,7 @@ class Anchor:
         error = factor(SOURCE_ERROR * to_point @ found.covariance @ to_point.T).root.T
         parts[members] = found.departures.information.sum(axis=1) + 1e-300
         learnt = found.departures.slopes, found.variances
-        return cls(
-            to_point @ found.mean, error, domain, *_spectrum(domain), parts / parts.sum(), *learnt
-        )
+        return cls(to_point @ found.mean, error, domain, parts / parts.sum(), *learnt)
 
     def under_one_intercept(self, sites: Sites) -> "Anchor":
         """The ridge fit to all the sites' rows as one domain, with this anchor's departures.
@@ -98,15 +91,15 @@ def _quadratic(moments: Moments, sites: Sites) -> Quadratic:
     return Quadratic.of(moments, Frame(np.zeros(width), np.ones(width), sites.centred))
 
 
-def ridge(source: Quadratic, spectrum: Array, basis: Array) -> tuple[Array, Array, float]:
-    """Empirical-Bayes ridge: slopes, their variances along `basis` per unit noise, and the noise.
+def ridge(source: Quadratic) -> tuple[Array, Array, float]:
+    """Empirical-Bayes ridge: slopes, their variances along the axes per unit noise, and the noise.
 
     Under  slopes ~ N(0, sigma^2 g I),  the least-squares slope b_i along an eigenvector of variance
     l_i keeps the share 1 - c_i, with  c_i = 1 / (1 + g n l_i).  g maximises
 
         sum log c_i - (n - 1) log(residual + sum c_i l_i b_i^2) - RIDGE_TAIL |log(g d)|
     """
-    n = source.effective_count
+    n, (spectrum, basis) = source.effective_count, source.axes
     dof = max(n - source.first_slope, 1)
     b, g = source.slopes.dot(basis), RIDGES[:, None] / len(basis)
     c = 1 / (1 + g * (n * spectrum))
@@ -115,8 +108,3 @@ def ridge(source: Quadratic, spectrum: Array, basis: Array) -> tuple[Array, Arra
         np.log(c).sum(axis=1) - dof * np.log(squares) - RIDGE_TAIL * abs(np.log(RIDGES))
     ).argmax()
     return basis.dot(b * (1 - c[best])), g[best] * c[best], squares[best] * n / dof
-
-
-def _spectrum(domain: Quadratic) -> tuple[Array, Array]:
-    spectrum, basis = eigh(domain.feature_covariance)
-    return np.maximum(spectrum, 0), basis

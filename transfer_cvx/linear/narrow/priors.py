@@ -113,7 +113,8 @@ def dense_shift(anchor: Anchor) -> Array:
     Correlated features trade their effects with each other, and larger slopes shift more.
     """
     source, slopes = anchor.domain, anchor.slopes
-    root = anchor.basis * (anchor.spectrum + FLAT) ** -0.25
+    spectrum, basis = source.axes
+    root = basis * (spectrum + FLAT) ** -0.25
     variances = abs(slopes) + max(abs(slopes).mean(), 1e-6)
     root *= np.sqrt(variances / np.square(root).sum(axis=1))[:, None]
     return _unit_shape(source.lift(root), source)
