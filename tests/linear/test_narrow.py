@@ -39,7 +39,7 @@ def test_the_grid_posterior_matches_one_solve_per_grid_point():
         means.append(prior.mean + gain @ misfit)
         covariances.append((spread - gain @ design @ spread) * squares / 12)
         freedoms.append(np.trace(design @ gain))
-    posterior = Update(prior, Likelihood(design, response, 7.0, 9.0, 1.0))
+    posterior = Update(prior, Likelihood(design, response, 7.0, 12.0, 1.0))
     belief, weights = posterior.posterior(np.ones(1)), np.exp(prior.log_weights).ravel()
     weights *= np.power(likelihoods, TEMPER)
     assert posterior.log_evidence == pytest.approx(np.log(weights.sum()))

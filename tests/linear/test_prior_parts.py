@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from transfer_cvx import TransferRegressor
-from transfer_cvx.linear.narrow import average, priors, update
+from transfer_cvx.linear.narrow import anchors, average, priors, rule, update
 
 D = 12
 
@@ -67,16 +67,20 @@ def small_source(rng):
     return draw(rng, truth, [truth], n=30, rows=16)
 
 
-def isotropic(source, *_):
+def isotropic(_, source):
     return priors._unit_shape(source.lift(np.eye(D)), source)
+
+
+def all_sources(sites, *_):
+    return [(anchors.Anchor.of_sites(sites, sites.everyone), 0.0)]
 
 
 PARTS = {
     "intercept": (other_level, priors, "INTERCEPTS", (0, 0, 0, 0, 0, 1e-9)),
     "common factor": (other_scale, priors, "FACTORS", (0, 0, 0)),
-    "shape of the dense shift": (large_slopes_shift, priors, "dense_shift", isotropic),
+    "shape of the dense shift": (large_slopes_shift, priors, "dense_shift", lambda anchor: isotropic(None, anchor.domain)),
     "between-source shape": (sources_vary_along_a_line, priors, "between_sources", isotropic),
-    "source's error": (small_source, priors, "SOURCE_ERROR", 0.0),
+    "source's error": (small_source, anchors, "SOURCE_ERROR", 0.0),
     "sparse shift": (one_slope_differs, average, "with_sparse_shift", lambda *_: None),
     "James-Stein guard": (
         shift_where_the_target_barely_varies,
@@ -85,7 +89,7 @@ PARTS = {
         lambda *_: None,
     ),
     "no source": (useless_source, average, "NO_SOURCE_ODDS", 1e-300),
-    "choice of sources": (one_bad_source, average, "choose_pools", lambda *_: {(0, 1): 0.0}),
+    "choice of sources": (one_bad_source, rule, "choose_anchors", all_sources),
 }
 
 

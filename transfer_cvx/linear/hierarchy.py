@@ -131,16 +131,19 @@ class Hierarchy:
     def departures(self) -> Departures:
         """The best linear unbiased predictions:  u_k = s_k tau^2 R_x' G (-mu, 1)."""
         sites, members, v = self.solved.sites, self.solved.members, self.variances
-        slopes, information = np.zeros((2, len(members), len(self.origin)))
+        slopes, information, spent = np.zeros((3, len(members), len(self.origin)))
         squares, common = np.zeros(len(members)), np.append(-self.slopes, 1)
         prior = v.site_slopes[members, None] * v.slopes
+        C = self.covariance[self.of_slopes, self.of_slopes]
         for at, R, G in self.solved:
             weighted = G @ common
             slopes[at] = prior[at] * (weighted[:, None] @ R)[:, 0, :-1]
             information[at] = np.einsum("kij,kij->kj", R, G)[:, :-1]
             squares[at] = np.square(weighted).sum(axis=1) * v.site_noise[members[at]] ** 2
-        # Restricted likelihood: what a site tells of the common slopes, it cannot tell of its own.
-        spent = information / (information.sum(axis=0) + 1 / v.common)
+            # Restricted likelihood: what a site tells of the common slopes, it cannot tell of its
+            # own. That is the diagonal of  J C J,  with its information  J = R_x' G_x.
+            Rx, Gx = R[:, :, :-1], G[:, :, :-1]
+            spent[at] = np.einsum("kij,kij->kj", Rx, Gx @ C @ Gx.transpose(0, 2, 1) @ Rx)
 
         design, level_prior = (
             self.level_design(sites.means[members, :-1]),
@@ -151,7 +154,7 @@ class Hierarchy:
         kept = level_prior / variance
         level = kept * (sites.means[members, -1] - design @ self.mean)
         level_freedom = kept * np.clip(1 - leverage, 0, 1)
-        slope_freedom = np.clip(prior * information * (1 - spent), 0, 1)
+        slope_freedom = np.clip(prior * (information - spent), 0, 1)
         return Departures(slopes, slope_freedom, level, level_freedom, squares, information)
 
 
