@@ -78,7 +78,12 @@ def all_sources(sites, *_):
 PARTS = {
     "intercept": (other_level, priors, "INTERCEPTS", (0, 0, 0, 0, 0, 1e-9)),
     "common factor": (other_scale, priors, "FACTORS", (0, 0, 0)),
-    "shape of the dense shift": (large_slopes_shift, priors, "dense_shift", lambda anchor: isotropic(None, anchor.domain)),
+    "shape of the dense shift": (
+        large_slopes_shift,
+        priors,
+        "dense_shift",
+        lambda anchor: isotropic(None, anchor.domain),
+    ),
     "between-source shape": (sources_vary_along_a_line, priors, "between_sources", isotropic),
     "source's error": (small_source, anchors, "SOURCE_ERROR", 0.0),
     "sparse shift": (one_slope_differs, average, "with_sparse_shift", lambda *_: None),

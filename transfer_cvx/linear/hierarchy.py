@@ -173,7 +173,7 @@ def _iterated(sites: Sites, members: Places) -> Variances:
     """The variances after `STEPS` steps on some members, then every member's own scales."""
     depth, width = np.minimum(sites.rows[members], len(sites.scale)).mean(), len(sites.scale)
     most = min(max(int(LEARNING_WORK / (depth * width**2)), 8), LEARNING_SITES)
-    few = members[:: -(-len(members) // most)]
+    few = _evenly(sites, members, most)
     variances = _first_guess(sites, few)
     for _ in range(STEPS):
         variances = _learnt(_generalised_least_squares(Solved(sites, few, variances)))
@@ -181,6 +181,22 @@ def _iterated(sites: Sites, members: Places) -> Variances:
         return variances
     found = _generalised_least_squares(Solved(sites, few, variances))
     return _of_sites(replace(found, solved=Solved(sites, members, variances)))
+
+
+def _evenly(sites: Sites, members: Places, most: int) -> Places:
+    """At most so many members, at even steps in the spread of their y, whatever their labels."""
+    if len(members) <= most:
+        return members
+    levels, step = sites.means[members, -1], -(-len(members) // most)
+    spread = _y_variances(sites, members) + np.square(levels - levels.mean())
+    return np.sort(members[np.argsort(spread, kind="stable")[step // 2 :: step]])
+
+
+def _y_variances(sites: Sites, members: Places) -> Array:
+    squares = np.zeros(len(sites.domains))
+    for places in sites.chunks(members):
+        squares[places] = np.square(sites.roots(places)[:, :, -1]).sum(axis=1)
+    return squares[members] / sites.counts[members]
 
 
 def _level_design(offsets: Array) -> Array:
@@ -213,15 +229,11 @@ def _generalised_least_squares(solved: Solved) -> Hierarchy:
 def _first_guess(sites: Sites, members: Places) -> Variances:
     """Large variances for the levels, so that the slopes start from the rows within sites."""
     count, d = len(sites.domains), len(sites.scale) - 1
-    squares = np.concatenate(
-        [np.square(sites.roots(places)[:, :, -1]).sum(axis=1) for places in sites.chunks(members)]
-    )
-    order = np.concatenate(list(sites.chunks(members)))
-    own = squares / sites.counts[order]
+    own = _y_variances(sites, members)
     between = float(np.var(sites.means[members, -1]))
     usual = float(np.median(own[own > 0])) if own.any() else between or 1.0
     site_noise, ones = np.full(count, usual / 4), np.ones(count)
-    site_noise[order] = np.maximum(own, usual) / 4
+    site_noise[members] = np.maximum(own, usual) / 4
     slopes, level = np.full(d, usual / (20 * d)), usual + between
     return Variances(
         slopes, level, usual / 4, NOISE_DOFS[0], 10 * usual, usual / d, ones, ones, site_noise
