@@ -7,13 +7,22 @@ release can run this.
 
 import json
 from contextlib import chdir
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from tests.files_support import encoded, houses, write
-from transfer_cvx import Moments, Rows, TransferRegressor, load_model, save_model, save_moments
+from transfer_cvx import (
+    GroupTransferRegressor,
+    Moments,
+    Rows,
+    TransferRegressor,
+    load_model,
+    save_model,
+    save_moments,
+)
 from transfer_cvx.cli.main import main
 from transfer_cvx.tables.documents import VERSION
 
@@ -74,6 +83,25 @@ def observe(model):
     }
 
 
+def fit_groups(labels, **parameters):
+    X, y, *_ = draw(np.random.default_rng(0), 12 * len(labels), 3)
+    domain = np.tile(np.fromiter(labels, object), 12)
+    return GroupTransferRegressor(**parameters).fit(X, y, domain)
+
+
+def observe_groups(model):
+    domain = np.fromiter([*model.groups_, "never seen"], object)
+    X = draw(np.random.default_rng(1), len(domain), 3).X
+    certificates = [certificate.to_dict() for certificate in model.certificates_.values()]
+    return {
+        "labels": list(map(repr, model.groups_)),
+        "certificates": json.loads(json.dumps(certificates)),
+        "predictions": model.predict(X, domain).tolist(),
+        "intervals": model.predict_interval(X, domain, 0.9).tolist(),
+        "coef_intervals": model.coef_interval(0.9).tolist(),
+    }
+
+
 def write_fixtures(folder):
     folder.mkdir(exist_ok=True)
     model, moments = str(folder / "command.json"), str(folder / "command-moments.json")
@@ -88,6 +116,9 @@ def write_fixtures(folder):
         fitted = fit_case(name)
         save_model(fitted, folder / f"{name}.json")
         record[name] = observe(fitted)
+    groups = fit_groups([*range(6), 2.5, "7", "Oslo", date(2024, 1, 31)])
+    save_model(groups, folder / "groups.json")
+    (folder / "groups-record.json").write_text(json.dumps(observe_groups(groups)) + "\n")
     (folder / "record.json").write_text(json.dumps(record) + "\n")
 
 

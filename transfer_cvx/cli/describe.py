@@ -1,12 +1,15 @@
 """What was read and what was set aside, in words and as data."""
 
+import math
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transfer_cvx.tables.domain import Counts
+    from transfer_cvx._typing import Array
+    from transfer_cvx.tables.domain import Counts, EncodedDomain
     from transfer_cvx.tables.study import Study
 
 MAX_LISTED = 20
@@ -25,6 +28,13 @@ def counts_line(name: str, counts: "Counts") -> str:
     return f"{name}: {', '.join(parts)}."
 
 
+def total_line(name: str, domains: Iterable["EncodedDomain"]) -> str:
+    from transfer_cvx.tables.domain import Counts
+
+    each = [astuple(domain.counts) for domain in domains]
+    return counts_line(f"{name} ({len(each):,})", Counts(*map(sum, zip(*each, strict=True))))
+
+
 def left_out_lines(left_out: Mapping[str, str]) -> Iterator[str]:
     by_reason = defaultdict(list)
     for column, reason in left_out.items():
@@ -36,8 +46,14 @@ def left_out_lines(left_out: Mapping[str, str]) -> Iterator[str]:
 
 def study_lines(study: "Study") -> Iterator[str]:
     yield counts_line(f"Target {study.target_name}", study.target.counts)
-    for name, source in study.sources.items():
-        yield counts_line(f"Source {name}", source.counts)
+    if len(study.sources) > MAX_LISTED:
+        yield total_line("Sources", study.sources.values())
+    else:
+        yield from (counts_line(f"Source {name}", s.counts) for name, s in study.sources.items())
+    yield from reading_lines(study)
+
+
+def reading_lines(study: "Study") -> Iterator[str]:
     if study.without_domain:
         yield f"Skipped {rows(study.without_domain)} with no domain, or in a domain with no y."
     if study.group:
@@ -49,15 +65,51 @@ def study_lines(study: "Study") -> Iterator[str]:
 
 def study_record(study: "Study") -> dict[str, Any]:
     return {
-        "y": study.encoding.y,
         "target": {"name": study.target_name, **asdict(study.target.counts)},
         "sources": [{"name": name, **asdict(one.counts)} for name, one in study.sources.items()],
+        **reading_record(study),
+    }
+
+
+def reading_record(study: "Study") -> dict[str, Any]:
+    return {
+        "y": study.encoding.y,
         "rows_without_domain": study.without_domain,
         "group": study.group,
         "time": study.time,
         "left_out": study.left_out,
         "baselines": [term.name for term in study.encoding.baselines],
     }
+
+
+def coefficient_record(
+    study: "Study", intercept: float, coef: "Array", intervals: "Array"
+) -> dict[str, Any]:
+    names = [term.name for term in study.encoding.terms]
+    ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
+    return {
+        "intercept": intercept,
+        "coefficients": dict(zip(names, coef.tolist(), strict=True)),
+        "intervals": dict(zip(names, ends, strict=True)),
+    }
+
+
+def coefficient_lines(
+    study: "Study", intercept: float, coef: "Array", intervals: "Array", level: float
+) -> Iterator[str]:
+    table = [
+        (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
+        ("(intercept)", f"{intercept:.6g}", "", ""),
+    ]
+    for term, value, (low, high) in zip(study.encoding.terms, coef, intervals, strict=True):
+        table.append((term.name, f"{value:.6g}", f"{low:.4g}", f"{high:.4g}"))
+    width = max(len(row[0]) for row in table)
+    yield from (f"{name:{width}} {c:>13} {lo:>11} {hi:>11}".rstrip() for name, c, lo, hi in table)
+
+
+def baseline_lines(study: "Study") -> Iterator[str]:
+    if baselines := ", ".join(term.name for term in study.encoding.baselines):
+        yield from ["", *textwrap.wrap(f"Categories are measured against: {baselines}.", 100)]
 
 
 def printable(line: str) -> str:

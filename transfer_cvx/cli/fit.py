@@ -2,12 +2,10 @@
 
 import argparse
 import json
-import math
-import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from transfer_cvx.cli import describe, options
+from transfer_cvx.cli import describe, every_domain, options
 
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
@@ -18,6 +16,7 @@ EXAMPLES = """\
   transfer-cvx fit --source 2023.csv --target 2024.xlsx --y price -o model.json
   transfer-cvx fit --source 'sales/*.csv.gz' site.json --target new.csv --y price --json
   transfer-cvx fit all.parquet --domain city --target-label Oslo --y price --drop notes
+  transfer-cvx fit sales.csv --domain store --every-domain --y units -o stores.json
   transfer-cvx fit --source a.csv --target b.csv --y price --positive area --bounds age=-2:0
 """
 
@@ -26,6 +25,9 @@ def add_parser(subparsers: Any) -> None:
     summary = "fit a model for the target, and say whether the source helped"
     parser = options.add_command(subparsers, "fit", summary, EXAMPLES)
     options.add_domains(parser)
+    option = parser.add_argument_group("or a fit for every domain of that table").add_argument
+    option("--every-domain", action="store_true", help="in place of --target-label")
+    option("--each", action="store_true", help="print each domain's coefficients too")
     options.add_columns(parser)
     option = parser.add_argument_group("output").add_argument
     option("-o", "--output", metavar="FILE", help="save the model, as JSON")
@@ -40,6 +42,11 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.fitting import fit_study
     from transfer_cvx.tables.saving import write_model
 
+    if args.every_domain:
+        every_domain.run(args)
+        return
+    if args.each:
+        raise ValueError("--each goes with --every-domain")
     study = options.read_study(args, args.output)
     parameters = options.parameters(args, study)
     result = fit_study(study, parameters)
@@ -53,13 +60,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _record(study: "Study", result: "Fit", intervals: "Array", level: float) -> dict[str, Any]:
-    names = [term.name for term in study.encoding.terms]
-    ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
     return {
-        "intercept": result.intercept,
-        "coefficients": dict(zip(names, result.coef.tolist(), strict=True)),
+        **describe.coefficient_record(study, result.intercept, result.coef, intervals),
         "level": level,
-        "intervals": dict(zip(names, ends, strict=True)),
         "certificate": result.certificate.to_dict(),
         **describe.study_record(study),
     }
@@ -70,13 +73,5 @@ def _lines(study: "Study", result: "Fit", intervals: "Array", level: float) -> I
     yield ""
     yield from str(result.certificate).splitlines()
     yield ""
-    table = [
-        (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
-        ("(intercept)", f"{result.intercept:.6g}", "", ""),
-    ]
-    for term, coef, (low, high) in zip(study.encoding.terms, result.coef, intervals, strict=True):
-        table.append((term.name, f"{coef:.6g}", f"{low:.4g}", f"{high:.4g}"))
-    width = max(len(row[0]) for row in table)
-    yield from (f"{name:{width}} {c:>13} {lo:>11} {hi:>11}".rstrip() for name, c, lo, hi in table)
-    if baselines := ", ".join(term.name for term in study.encoding.baselines):
-        yield from ["", *textwrap.wrap(f"Categories are measured against: {baselines}.", 100)]
+    yield from describe.coefficient_lines(study, result.intercept, result.coef, intervals, level)
+    yield from describe.baseline_lines(study)

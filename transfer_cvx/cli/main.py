@@ -55,6 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"{filename}: {getattr(error, 'strerror', '')}" if filename else str(error)
         print("transfer-cvx: error:", *message.splitlines(), file=sys.stderr)
         return 1
+    except MemoryError:
+        advice = "use fewer columns or categories (see --drop), or a machine with more memory"
+        print(f"transfer-cvx: error: out of memory; {advice}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("transfer-cvx: interrupted", file=sys.stderr)
         return 130

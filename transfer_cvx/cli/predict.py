@@ -28,6 +28,9 @@ def add_parser(subparsers: Any) -> None:
         help="add prediction intervals (default level: 0.95)",
     )
     option("--name", default="prediction", help="of the new column (default: prediction)")
+    option(
+        "--domain", metavar="COLUMN", help="for a model of every domain (default: as in the fit)"
+    )
     options.add_reading(parser)
     parser.set_defaults(run=run)
 
@@ -37,10 +40,10 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.prediction import Predictor
     from transfer_cvx.tables.reading import find_files
 
-    predictor = Predictor(args.model)
+    predictor = Predictor(args.model, args.domain)
     paths = [path for pattern in args.files for path in find_files(pattern)]
     added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
-    total = incomplete = unseen = 0
+    total = incomplete = unseen = new_domain = 0
     with (
         options.working_on([args.model, *args.files], args.output) as progress,
         Export.to(args.output, added) as export,
@@ -52,10 +55,13 @@ def run(args: argparse.Namespace) -> None:
                 export.write(part.frame, part.values)
                 total += len(part.values)
                 incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
+                new_domain += part.new_domain
     notes = [f"Predicted {describe.rows(total)}"]
     if incomplete:
         fate = "filled in" if predictor.fills_gaps else "and so no prediction"
         notes.append(f"{incomplete:,} with gaps {fate}")
     if unseen:
         notes.append(f"{unseen:,} with a category unseen in the fit, taken as the average")
+    if new_domain:
+        notes.append(f"{new_domain:,} in a domain unseen in the fit, given the common coefficients")
     print("; ".join(notes) + ".", file=sys.stderr)

@@ -99,7 +99,9 @@ class Cells:
                 if (place := indicators.get(Term(self.columns.numbers[at], GAP))) is not None:
                     marks.append(np.where(holes[:, at], place, -1))
         for column, (levels, codes) in zip(self.columns.categories, self.labels, strict=True):
-            marks.append(np.array([indicators.get(Term(column, v), -1) for v in levels])[codes])
+            found, present = np.zeros(len(levels), np.intp), np.flatnonzero(np.bincount(codes))
+            found[present] = [indicators.get(Term(column, levels[at]), -1) for at in present]
+            marks.append(found[codes])
         if not indicators:
             return numbers
         places = np.array(marks, np.intp).reshape(-1, n)

@@ -10,9 +10,12 @@ from transfer_cvx.tables.domain import EncodedDomain, check_categories
 
 
 def align(
-    y: str, columns: Sequence[str], domains: Mapping[str, EncodedDomain], target: EncodedDomain
+    y: str, columns: Sequence[str], domains: Mapping[str, EncodedDomain], target: str | None
 ) -> tuple[Encoding, dict[str, str]]:
-    """The encoding of `columns` for these domains, and why any of them had to be left out."""
+    """The encoding of `columns` for these domains, and why any of them had to be left out.
+
+    Its means are the target's or, with no target, the average of the domains'.
+    """
     found = dict.fromkeys(term for domain in domains.values() for term in domain.terms)
     terms = sorted(found, key=lambda term: (term.level is not None, term.level == GAP, term.level))
     check_categories(terms)
@@ -40,6 +43,9 @@ def align(
         raise ValueError(f"no feature varies within a domain; left out: {left_out}")
     if len({term.name for term in kept}) < len(kept):
         raise ValueError("a column is named like another's category (column=value); rename it")
-    mean = dict(zip(target.terms, target.mean, strict=True))
+    if target is None:
+        mean = dict(zip(terms, share / len(domains), strict=True))
+    else:
+        mean = dict(zip(domains[target].terms, domains[target].mean, strict=True))
     means = np.array([mean.get(term, 0.0) for term in kept])
     return Encoding(y, tuple(kept), means, tuple(baselines)), left_out

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import GAP, Term
+from transfer_cvx.data.cells import GAP, SPARSE_BEYOND, Term
 from transfer_cvx.data.containers import MAX_FEATURES, as_dense
 from transfer_cvx.data.moments import CONSTANT, Moments, varies
 from transfer_cvx.data.probe import Probe, Thinning
@@ -45,12 +45,15 @@ class EncodedDomain:
     def mean(self) -> Array:
         if isinstance(self.data, Moments):
             return self.data.mean[:-1]
-        return np.average(self.data.X, axis=0, weights=self.data.sample_weight)
+        X, weights = self.data.X, self.data.sample_weight
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        return np.asarray(weights @ X / weights.sum())
 
     def varies(self) -> NDArray[np.bool_]:
         if isinstance(self.data, Moments):
             return self.data.variance[:-1] > 0
-        return varies(np.var(self.data.X - self.data.X[0], axis=0), self.mean)
+        half_range = as_dense(self.data.X.max(axis=0) - self.data.X.min(axis=0)).ravel() / 2
+        return varies(half_range**2, self.mean)
 
     def empty_columns(self) -> list[str]:
         means = zip(self.terms, self.mean, strict=True)
@@ -59,6 +62,11 @@ class EncodedDomain:
     def moments(self) -> Moments:
         data = self.data if isinstance(self.data, Moments) else Moments.from_arrays(*self.data)
         return replace(data, feature_names=tuple(term.name for term in self.terms))
+
+    def dense(self) -> "EncodedDomain":
+        if isinstance(self.data, Moments):
+            return self
+        return replace(self, data=self.data._replace(X=as_dense(self.data.X)))
 
     def over(self, terms: Sequence[Term]) -> "EncodedDomain":
         """The same data under other terms. One that never occurred here is a column of zeros."""
@@ -111,7 +119,10 @@ def _selection(have: Sequence[Term], want: Sequence[Term]) -> sparse.sparray:
 def mapped(data: Data, matrix: sparse.sparray) -> Data:
     """The data with each row x of features replaced by `matrix @ x`."""
     if isinstance(data, Rows):
-        return data._replace(X=(matrix.tocsr() @ data.X.T).T)
+        X = data.X
+        if SPARSE_BEYOND * (X != 0).sum() < X.shape[0] * matrix.shape[0]:
+            X = sparse.csr_array(X)
+        return data._replace(X=(matrix.tocsr() @ X.T).T)
     check_limit(matrix.shape[0])
     full = sparse.block_diag([matrix, np.ones((1, 1))], format="csr")
     scatter = full @ (full @ data.scatter).T

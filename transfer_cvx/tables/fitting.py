@@ -9,9 +9,10 @@ import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
-from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.domains import Domains, named_sources
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.groups import GroupFit, fit_groups
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.tables.study import Study
 from transfer_cvx.tables.text import fold, suggest
@@ -59,3 +60,11 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     result = pipeline.fit(Domains.given(sources, study.target.data), Settings(**parameters))
     names = tuple(term.name for term in study.encoding.terms)
     return replace(result, feature_names=names, encoding=study.encoding)
+
+
+def fit_every_domain(study: Study, tau: float) -> GroupFit:
+    """The fit of `GroupTransferRegressor(tau=tau)`."""
+    groups = named_sources({name: domain.data for name, domain in study.domains.items()})
+    result = fit_groups(groups, Settings(tau=tau))
+    names = tuple(term.name for term in study.encoding.terms)
+    return replace(result, feature_names=names, encoding=study.encoding, domain_column=study.domain)

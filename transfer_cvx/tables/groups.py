@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from transfer_cvx.data.labels import group_codes
 from transfer_cvx.tables.profile import Profile
-from transfer_cvx.tables.text import label
+from transfer_cvx.tables.text import label, label_order
 
 # An identifier with fewer values than this, or with more rows to each, can serve as a category.
 MANY_GROUPS, FEW_ROWS = 20, 30
@@ -28,8 +28,7 @@ def number_groups(cells: NDArray[Any], missing: Collection[str]) -> NDArray[np.i
     """Each row's group as 0, 1, ... A row whose cell is blank has a number of its own."""
     meanings = {cell: label(cell) for cell in set(cells)}
     blanks = {cell for cell, text in meanings.items() if text in missing}
-    # Numbers are ordered as numbers, as they would be in an array.
-    keys = {cell: text.rjust(40) if text.isdecimal() else text for cell, text in meanings.items()}
+    keys = {cell: label_order(text) for cell, text in meanings.items()}
     blank = np.fromiter((cell in blanks for cell in cells), bool, len(cells))
     codes = np.empty(len(cells), np.intp)
     codes[~blank] = group_codes(np.array([keys[cell] for cell in cells[~blank]], object))

@@ -1,6 +1,6 @@
 """A saved model applied to a table, a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
-from transfer_cvx.tables.batches import batches
+from transfer_cvx.linear.groups.fit import GroupFit, Places
+from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table
 from transfer_cvx.tables.saving import read_model
+from transfer_cvx.tables.text import label
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,16 @@ class Predicted:
     values: Array
     incomplete: int
     unseen: int
+    new_domain: int
 
 
 class Predictor:
-    """A model file, ready for tables whose columns are matched to its own by name."""
+    """A model file, ready for tables whose columns are matched to its own by name.
 
-    def __init__(self, path: FilePath) -> None:
+    `domain` is the column of domains, for a model of every domain. The default is the fit's.
+    """
+
+    def __init__(self, path: FilePath, domain: str | None = None) -> None:
         self.result, _ = read_model(path)
         names = self.result.feature_names
         if not names:
@@ -39,9 +45,27 @@ class Predictor:
         unknown = np.full(len(names), np.nan)
         self.fills_gaps = self.result.encoding is not None
         self.encoding = self.result.encoding or Encoding("", tuple(map(Term, names)), unknown)
+        self.domain, self._places = domain, {}
+        if isinstance(self.result, GroupFit):
+            self.domain, labels = domain or self.result.domain_column, self.result.labels
+            if self.domain is None and len(labels) > 1:
+                raise ValueError(
+                    f"{path} has a fit for each domain; name their column with --domain"
+                )
+            # A command's labels are in their final form already.
+            texts = [str(name) if self.fills_gaps else label(str(name)) for name in labels]
+            self._places = {text: at for at, text in enumerate(texts)}
+            if len(self._places) < len(labels):
+                twin = next(text for at, text in enumerate(texts) if self._places[text] != at)
+                raise ValueError(
+                    f"{path} has two domains that a table would write as {twin!r}; rename one"
+                )
+        elif domain is not None:
+            raise ValueError(f"{path} is a model of one target; leave out --domain")
 
     def open(self, path: Path, options: ReadOptions) -> Table:
         wanted = [*self.encoding.columns.numbers, *self.encoding.columns.categories]
+        wanted += [self.domain] if self.domain else []
         table = Table(path, wanted, options)
         for name in wanted:
             table.place(name)
@@ -52,24 +76,40 @@ class Predictor:
     ) -> Iterator[Predicted]:
         for batch in batches(table, progress=progress):
             cells = batch.cells(self.encoding.columns)
-            values, unseen = [], 0
+            values, unseen, places = [], 0, self._places_of(batch)
             for span in spans(len(cells), len(self.encoding.terms)):
                 X, new = self.encoding.features(cells[span])
-                values.append(self._predict(X, level))
+                values.append(self._predict(X, places[span], level))
                 unseen += int(new.sum())
-            yield Predicted(batch.frame, np.vstack(values), int(cells.gaps().sum()), unseen)
+            strangers = int((places == len(self._places)).sum()) if self.domain else 0
+            incomplete = int(cells.gaps().sum())
+            yield Predicted(batch.frame, np.vstack(values), incomplete, unseen, strangers)
 
-    def _predict(self, X: Array, level: float | None) -> Array:
+    def _places_of(self, batch: Batch) -> Places:
+        """Each row's domain among the model's. One that is new or blank comes after them all."""
+        if self.domain is None:
+            return np.zeros(batch.frame.height, np.intp)
+        levels, codes = batch.labels(self.domain, frozenset())
+        return np.array([self._places.get(level, len(self._places)) for level in levels])[codes]
+
+    def _predict(self, X: Array, places: Places, level: float | None) -> Array:
         values = np.full((len(X), 1 if level is None else 3), np.nan)
         known = slice(None) if self.fills_gaps else ~np.isnan(X).any(axis=1)
-        values[known, 0] = self.result.predict(X[known])
+        predict: Callable[..., Array] = self.result.predict
+        interval: Callable[..., Array] = self.result.predict_interval
+        rows = (X[known], places[known]) if isinstance(self.result, GroupFit) else (X[known],)
+        values[known, 0] = predict(*rows)
         if level is not None:
-            values[known, 1:] = self.result.predict_interval(X[known], level)
+            values[known, 1:] = interval(*rows, level)
         return values
 
 
 def predict_table(
-    model: FilePath, table: FilePath, level: float | None = None, options: ReadOptions | None = None
+    model: FilePath,
+    table: FilePath,
+    level: float | None = None,
+    options: ReadOptions | None = None,
+    domain: str | None = None,
 ) -> Array:
     """What `transfer-cvx predict` computes, as an array.
 
@@ -79,12 +119,14 @@ def predict_table(
     level : float, optional
         Of prediction intervals, such as 0.95.
     options : ReadOptions, optional
+    domain : str, optional
+        The column of domains, for a model of every domain. The default is the fit's.
 
     Returns
     -------
     ndarray of shape (n,), or with `level` (n, 3): the prediction, then its interval.
     """
-    predictor = Predictor(model)
+    predictor = Predictor(model, domain)
     parts = predictor.run(predictor.open(Path(table), options or ReadOptions()), level)
     values = np.vstack([np.zeros((0, 1 if level is None else 3)), *(p.values for p in parts)])
     return values[:, 0] if level is None else values

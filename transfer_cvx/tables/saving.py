@@ -6,22 +6,25 @@ from typing import TYPE_CHECKING, Any
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.tables.documents import converter, read_document, write_document
+from transfer_cvx.tables.documents import Document, converter, read_document, write_document
+from transfer_cvx.tables.group_schema import groups_document, groups_from
 from transfer_cvx.tables.migration import migrate
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.schema import Summary, model_document, model_from
 
 if TYPE_CHECKING:
+    from transfer_cvx.estimators.groups import GroupTransferRegressor
     from transfer_cvx.estimators.regressor import TransferRegressor
 
 
-def save_model(model: "TransferRegressor", path: FilePath) -> None:
+def save_model(model: "TransferRegressor | GroupTransferRegressor", path: FilePath) -> None:
     """Write a fitted regressor as JSON, atomically.
 
     Parameters
     ----------
-    model : TransferRegressor
+    model : TransferRegressor or GroupTransferRegressor
         If it was fitted on a data frame, `transfer-cvx predict` can use the file too.
     path : str or path
 
@@ -36,21 +39,26 @@ def save_model(model: "TransferRegressor", path: FilePath) -> None:
     >>> bool(again.predict([[4]]) == model.predict([[4]]))
     True
     """
-    if not isinstance(getattr(model, "result_", None), Fit):
-        raise ValueError(f"save_model takes a fitted TransferRegressor; got {model!r}.")
+    if not isinstance(getattr(model, "result_", None), Fit | GroupFit):
+        raise ValueError(
+            f"save_model takes a fitted TransferRegressor or GroupTransferRegressor; got {model!r}."
+        )
     write_model(path, model.result_, model.get_params(deep=False))
 
 
-def load_model(path: FilePath) -> "TransferRegressor":
+def load_model(path: FilePath) -> "TransferRegressor | GroupTransferRegressor":
     """Read a file written by `save_model` or `transfer-cvx fit`. No code in it is run.
 
     The regressor takes the columns in its `feature_names_in_`. For a model made by the command
     those are the encoded ones; `transfer_cvx.tables.prediction.predict_table` takes a raw table.
     See `save_model` for an example.
     """
+    from transfer_cvx.estimators.groups import GroupTransferRegressor
     from transfer_cvx.estimators.regressor import TransferRegressor
 
     fit, parameters = read_model(path)
+    if isinstance(fit, GroupFit):
+        return GroupTransferRegressor.from_result(fit, **parameters)
     return TransferRegressor.from_result(fit, **parameters)
 
 
@@ -81,15 +89,22 @@ def load_moments(path: FilePath) -> Moments:
     return read_summary(path).moments
 
 
-def write_model(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
-    """Save a fit with `TransferRegressor`'s arguments; those left out take their defaults."""
-    defaults = vars(Settings()) | {"target": None}
-    write_document(path, "model", model_document(fit, defaults | parameters))
+def write_model(path: FilePath, fit: Fit | GroupFit, parameters: dict[str, Any]) -> None:
+    """Save a fit with its estimator's arguments; those left out take their defaults."""
+    parameters = vars(Settings()) | {"target": None} | parameters
+    if isinstance(fit, GroupFit):
+        write_document(path, "model", groups_document(fit, parameters))
+    else:
+        write_document(path, "model", model_document(fit, parameters))
 
 
-def read_model(path: FilePath) -> tuple[Fit, dict[str, Any]]:
-    """A file's fit and `TransferRegressor`'s arguments, without importing scikit-learn."""
-    return read_document(path, "model", lambda document: model_from(migrate(document)))
+def read_model(path: FilePath) -> tuple[Fit | GroupFit, dict[str, Any]]:
+    """A file's fit and its estimator's arguments, without importing scikit-learn."""
+
+    def read(document: Document) -> tuple[Fit | GroupFit, dict[str, Any]]:
+        return groups_from(document) if "groups" in document else model_from(migrate(document))
+
+    return read_document(path, "model", read)
 
 
 def write_summary(path: FilePath, summary: Summary) -> None:

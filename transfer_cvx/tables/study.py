@@ -20,22 +20,35 @@ from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
 from transfer_cvx.tables.tally import Tally
-from transfer_cvx.tables.text import fold, label, suggest
+from transfer_cvx.tables.text import fold, label, label_order, suggest
 from transfer_cvx.tables.times import Times
 
 
 @dataclass(frozen=True)
 class Study:
-    """Sources and a target under one encoding, and what was set aside on the way."""
+    """Domains under one encoding, and what was set aside on the way.
+
+    With no `target_name`, every domain is a target.
+    """
 
     encoding: Encoding
-    sources: dict[str, EncodedDomain]
-    target: EncodedDomain
-    target_name: str
+    domains: dict[str, EncodedDomain]
+    target_name: str | None
     left_out: dict[str, str]
     without_domain: int = 0
     group: str | None = None
     time: str | None = None
+    domain: str | None = None
+
+    @property
+    def target(self) -> EncodedDomain:
+        if self.target_name is None:
+            raise ValueError("this study has no single target")
+        return self.domains[self.target_name]
+
+    @property
+    def sources(self) -> dict[str, EncodedDomain]:
+        return {name: one for name, one in self.domains.items() if name != self.target_name}
 
 
 @dataclass(frozen=True)
@@ -67,10 +80,14 @@ class Reader:
         domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
         return self._study(domains, target, columns, tables[target])
 
-    def together(self, names: Sequence[str], target_label: str) -> Study:
-        """A study of one table, in which the domain column tells the target from the sources."""
+    def together(self, names: Sequence[str], target_label: str | None) -> Study:
+        """A study of one table, in which the domain column tells the target from the sources.
+
+        With no `target_label`, every domain is a target.
+        """
         paths = [path for found in _distinct_files(names) for path in found]
-        first, domain, wanted = self._open(paths[0]), str(self.roles.domain), label(target_label)
+        first, domain = self._open(paths[0]), str(self.roles.domain)
+        wanted = None if target_label is None else label(target_label)
         columns = self._choose([first], {})
         tallies: dict[str, Tally] = {}
         unplaced = 0
@@ -85,19 +102,25 @@ class Reader:
                     unplaced += len(rows)
                     continue
                 if level not in tallies:
-                    tallies[level] = Tally(columns, level == wanted, self.options.missing)
+                    tallies[level] = Tally(
+                        columns,
+                        wanted in (level, None),
+                        self.options.missing,
+                        all_targets=wanted is None,
+                    )
                 tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
-        if wanted not in tallies:
+        if wanted is not None and wanted not in tallies:
             raise ValueError(
                 f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
             )
-        order = [
-            wanted,
-            *sorted(level for level in tallies.keys() - {wanted} if tallies[level].rows),
-        ]
+        others = (level for level, tally in tallies.items() if tally.rows and level != wanted)
+        order = [*([] if wanted is None else [wanted]), *sorted(others, key=label_order)]
+        if not order:
+            raise ValueError(f"no row has values of both {domain!r} and {self.roles.y!r}")
         domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
         unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
-        return replace(self._study(domains, wanted, columns, first), without_domain=unplaced)
+        study = self._study(domains, wanted, columns, first)
+        return replace(study, without_domain=unplaced, domain=first.spelling(domain))
 
     def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str]]:
         """The moments of one source, with every category kept, and the columns left out."""
@@ -155,18 +178,19 @@ class Reader:
         return tally.finish()
 
     def _study(
-        self, domains: dict[str, EncodedDomain], target: str, columns: Columns, first: Table
+        self, domains: dict[str, EncodedDomain], target: str | None, columns: Columns, first: Table
     ) -> Study:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
-        encoding, idle = align(first.spelling(self.roles.y), order, domains, domains[target])
+        encoding, idle = align(first.spelling(self.roles.y), order, domains, target)
         terms = encoding.terms
         aligned = {name: domains.pop(name).over(terms).judged(len(terms)) for name in list(domains)}
-        own = aligned.pop(target)
+        if target is not None:
+            aligned[target] = aligned[target].dense()
         unnamed = dict.fromkeys(first.unnamed, "no name in the header")
         left_out = unnamed | columns.left_out | idle
         time = self.roles.time and first.spelling(self.roles.time)
-        return Study(encoding, aligned, own, target, left_out, group=columns.group, time=time)
+        return Study(encoding, aligned, target, left_out, group=columns.group, time=time)
 
 
 def _distinct_files(names: Sequence[str]) -> list[list[Path]]:

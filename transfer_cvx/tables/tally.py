@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
-from transfer_cvx.data.cells import GAP, Columns, Term
-from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.cells import GAP, Cells, Columns, Term
 from transfer_cvx.data.moments import CONSTANT, Moments, merge, summarise
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows, Sample, take_rows
+from transfer_cvx.data.sites import FEW_ROWS
 from transfer_cvx.linear.route import may_be_wide
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_categories, check_limit, mapped
 from transfer_cvx.tables.groups import number_groups
@@ -24,10 +24,15 @@ THREADED_FEATURES = 500
 class Tally:
     """Takes one domain's batches, whose X is `Cells`.
 
-    Rows are held only while the fit may need them. After that, only those of a probe are.
+    Rows are held while the fit may need them, or while they take less room than their moments.
+    After that, only those of a probe are. `all_targets` says that every domain is a target, so
+    that they share one target's allowance.
     """
 
-    def __init__(self, columns: Columns, is_target: bool, missing: Collection[str]) -> None:
+    def __init__(
+        self, columns: Columns, is_target: bool, missing: Collection[str], all_targets: bool = False
+    ) -> None:
+        self._all_targets = all_targets
         self._is_target, self._missing = is_target, missing
         self._numbers = [Term(name) for name in columns.numbers]
         self._indicators: dict[Term, int] = {}
@@ -58,7 +63,7 @@ class Tally:
             self._indicators.setdefault(term, len(self._indicators))
         self._held.append(batch)
         check_categories(list(self._indicators))
-        if self._reduced or not self._worth_holding(self.rows + elsewhere):
+        if self._reduced or not self._worth_holding(cells, self.rows + elsewhere):
             self._reduce()
 
     def finish(self) -> EncodedDomain:
@@ -76,12 +81,18 @@ class Tally:
         refill = sparse.eye_array(size) + sparse.coo_array((shift, (values, gaps)), (size, size))
         return domain.mapped(refill)
 
-    def _worth_holding(self, total: int) -> bool:
+    def _worth_holding(self, cells: Cells, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
         # Twice the width allows for the categories that only other domains have.
         if may_be_wide(total, 2 * width) and total * width <= WIDE_CELLS:
             return True
-        return self._is_target and self.rows * width <= TARGET_CELLS
+        # Its moments would come to span the categories of the other domains in the batch too.
+        full = max(width, len(self._numbers) + sum(len(found.levels) for found in cells.labels))
+        if self.rows <= max(FEW_ROWS, full**2 / (len(self._numbers) + len(cells.labels))):
+            return True
+        return (
+            self._is_target and (total if self._all_targets else self.rows) * width <= TARGET_CELLS
+        )
 
     def _encoded(self) -> EncodedDomain:
         counts = Counts(self.rows, self.incomplete, self.skipped)
@@ -97,7 +108,11 @@ class Tally:
         blocks = [part.matrix(self._indicators, self._stand_in) for part in cells]
         y, weights, groups, times = (None if c[0] is None else np.concatenate(c) for c in others)
         codes = None if groups is None else number_groups(groups, self._missing)
-        return Rows(np.vstack([as_dense(block) for block in blocks]), y, weights, codes, times)
+        if any(map(sparse.issparse, blocks)):
+            X = sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")
+        else:
+            X = np.vstack(blocks)
+        return Rows(X, y, weights, codes, times)
 
     def _reduce(self) -> None:
         width = len(self._terms)

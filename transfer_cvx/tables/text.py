@@ -42,6 +42,11 @@ def label(text: str | None) -> str:
     return whole if fraction in ("0", "00") and whole.lstrip("-").isdecimal() else folded
 
 
+def label_order(text: str) -> str:
+    """A key that orders whole numbers as numbers, as they would be in an array."""
+    return text.rjust(40) if text.isdecimal() else text
+
+
 def suggest(name: str, names: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest one, or the choices."""
     known = {fold(other): other for other in names}

@@ -63,6 +63,7 @@ class GroupFit:
     tau: float
     feature_names: tuple[str, ...] | None = None
     encoding: Encoding | None = None
+    domain_column: str | None = None
 
     @property
     def coef(self) -> Array:

@@ -1,0 +1,105 @@
+import io
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from tests.files_support import encoded, houses, reader, write
+from transfer_cvx import GroupTransferRegressor, Moments, TransferRegressor, save_model
+from transfer_cvx.cli.main import main
+from transfer_cvx.tables import fitting, tally
+
+FIT = "fit all.csv --domain store --every-domain --y price"
+COLUMNS = ["prediction", "prediction_lower", "prediction_upper"]
+
+
+def stores(count, rows=20):
+    table = pd.concat(houses(rows, k, shift=k).assign(store=k) for k in range(count))
+    return table.sample(frac=1, random_state=0).reset_index(drop=True)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        code = main(shlex.split(line))
+        output = capsys.readouterr()
+        assert code == status, output.err
+        return output
+
+    return run
+
+
+@pytest.mark.parametrize(("count", "structured"), [(3, False), (20, False), (12, True)])
+def test_fit_and_predict_match_the_estimator(run, count, structured):
+    table, extra, flags = stores(count), [], ""
+    if structured:
+        table = table.assign(w=1 + table.index % 3, g=table.index % 7, t=table.index)
+        extra, flags = [table.w, table.g, table.t], "--weight w --group g --time t"
+    write(table, "all.csv")
+    model = GroupTransferRegressor().fit(encoded(table), table.price, table.store, *extra)
+    record = json.loads(run(f"{FIT} {flags} --json -o model.json").out)
+    assert [domain["name"] for domain in record["domains"]] == list(map(str, range(count)))
+    found = [list(one["coefficients"].values()) for one in [*record["domains"], record["common"]]]
+    np.testing.assert_allclose(found, [*model.coef_, model.common_coef_], rtol=1e-6)
+
+    new = houses(4, 99).assign(store=[2, 0, 777, None])
+    output = run(f"predict model.json {write(new, 'new.csv')} --interval 0.9")
+    rows = encoded(new), [2, 0, 777, 778]
+    expected = np.column_stack([model.predict(*rows), model.predict_interval(*rows, 0.9)])
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(output.out))[COLUMNS], expected, rtol=1e-6)
+    assert "2 in a domain unseen in the fit" in output.err
+    assert "store" in run(f"predict model.json {write(houses(4, 9), 'bare.csv')}", 1).err
+
+
+def test_the_text_is_short_unless_each_domain_is_asked_for(run):
+    write(stores(30), "all.csv")
+    short = run(FIT).out
+    assert "Domains in store (30): 600 rows." in short
+    assert len(short.splitlines()) < 25
+    assert run(f"{FIT} --each").out.count("(intercept)") == 31
+
+
+def test_a_model_from_python_is_told_its_domain_column(run):
+    table = stores(10).assign(store=lambda t: "Shop " + t.store.astype(str))
+    model = GroupTransferRegressor().fit(encoded(table), table.price, table.store)
+    save_model(model, "model.json")
+    write(encoded(table).assign(shop=table.store), "new.csv")
+    assert "--domain" in run("predict model.json new.csv", 1).err
+    found = pd.read_csv(io.StringIO(run("predict model.json new.csv --domain shop").out))
+    np.testing.assert_allclose(found.prediction, model.predict(encoded(table), table.store))
+
+
+@pytest.mark.parametrize("extra", ["--target-label 1", "--positive", "--method weak"])
+def test_options_of_one_target_are_refused(run, extra):
+    assert "--every-domain" in run(f"{FIT} {extra}", 1).err
+
+
+def test_short_domains_of_many_categories_stay_sparse_rows(run):
+    table = stores(40, 30)
+    table["item"] = [f"i{k:02}" for k in np.random.default_rng(0).integers(70, size=len(table))]
+    study = reader(domain="store").together([write(table, "all.csv")], "0")
+    assert all(sparse.issparse(source.data.X) for source in study.sources.values())
+    X = pd.get_dummies(table, prefix_sep="=", dtype=float)[[t.name for t in study.encoding.terms]]
+    model = TransferRegressor(target=0).fit(X, table.price, table.store)
+    np.testing.assert_allclose(fitting.fit_study(study, {}).coef, model.coef_, atol=1e-5)
+    run("compare all.csv --domain store --target-label 0 --y price --sizes 15 --repeats 2")
+
+
+def test_long_domains_share_one_allowance_of_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(tally, "TARGET_CELLS", 1000)
+    path = write(stores(3, 150).sort_values("store"), tmp_path / "all.csv")
+    monkeypatch.setattr("transfer_cvx.tables.delimited.BLOCK_BYTES", 2000)
+    study = reader(domain="store").together([path], None)
+    assert isinstance(study.domains["2"].data, Moments)
+
+
+def test_running_out_of_memory_is_one_line(run, monkeypatch):
+    write(stores(2), "all.csv")
+    monkeypatch.setattr(fitting, "fit_groups", lambda *_: np.empty(1 << 58))
+    (line,) = run(FIT, 1).err.splitlines()
+    assert "out of memory" in line
