@@ -64,6 +64,17 @@ def test_the_text_is_short_unless_each_domain_is_asked_for(run):
     assert run(f"{FIT} --each").out.count("(intercept)") == 31
 
 
+@pytest.mark.parametrize("count", [3, 12])
+def test_a_missing_number_is_the_mean_of_its_own_domain(run, count):
+    table = stores(count).assign(slope=lambda t: t.slope + 10 * t.store)
+    write(table, "all.csv")
+    run(f"{FIT} -o model.json")
+    mean = table.slope[table.store == 2].mean()
+    write(houses(2, 0).assign(store=2, area=50, city="oslo", slope=[mean, None]), "new.csv")
+    known, filled = pd.read_csv(io.StringIO(run("predict model.json new.csv").out)).prediction
+    assert filled == pytest.approx(known)
+
+
 def test_a_model_from_python_is_told_its_domain_column(run):
     table = stores(10).assign(store=lambda t: "Shop " + t.store.astype(str))
     model = GroupTransferRegressor().fit(encoded(table), table.price, table.store)

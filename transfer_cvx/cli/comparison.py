@@ -1,9 +1,11 @@
 """A study put through the benchmark harness, and what the outcome means."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from transfer_cvx import bench
 from transfer_cvx.bench.cells import REFERENCE, Cell
@@ -11,8 +13,11 @@ from transfer_cvx.bench.holdout import usable_rows
 from transfer_cvx.bench.results import Results
 from transfer_cvx.bench.splits import TRAIN_SHARE, split_of
 from transfer_cvx.bench.tables import with_error
+from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.regressor import TransferRegressor
+from transfer_cvx.linear.route import may_be_wide
+from transfer_cvx.tables.domain import EncodedDomain
 from transfer_cvx.tables.study import Study
 
 MIN_ROWS = 5
@@ -27,6 +32,14 @@ SPLITS = {
     "times": "a window of time trains, and later rows test",
     "order": "the target's order shows dependence, so a run of rows trains, and later rows test",
 }
+
+
+def _for_splits(source: EncodedDomain) -> Rows | Moments:
+    """The harness stacks dense rows, so a long sparse source is given as moments."""
+    is_sparse = isinstance(source.data, Rows) and sparse.issparse(source.data.X)
+    if is_sparse and not may_be_wide(source.counts.rows, len(source.terms)):
+        return replace(source.moments(), feature_names=None)
+    return source.dense().data
 
 
 def learning_curve(
@@ -49,7 +62,7 @@ def learning_curve(
             f"--sizes must lie between 1 and {split.most}: the target has {count} rows, "
             "and some must be left to hold out"
         )
-    sources = {name: source.data for name, source in study.sources.items()}
+    sources = {name: _for_splits(source) for name, source in study.sources.items()}
     if not sources:
         raise ValueError("every row belongs to the target, so there is no source to compare")
     rivals = {name: bench.METHODS[name] for name in RIVALS}

@@ -42,12 +42,17 @@ class Encoding:
     def _places(self) -> dict[str, list[int]]:
         return places_by_column(self.terms)
 
-    def features(self, cells: Cells) -> tuple[Array, NDArray[np.bool_]]:
-        """The model's X for these rows, and which of them have a category unseen in the fit."""
+    def features(
+        self, cells: Cells, own_means: Array | None = None
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        """The model's X for these rows, and which of them have a category unseen in the fit.
+
+        `own_means`, of shape (n, d), fill each row's missing numbers in place of `means`.
+        """
         numbers = [at for at, term in enumerate(self.terms) if term.level is None]
         others = [at for at, term in enumerate(self.terms) if term.level is not None]
         indicators = {self.terms[at]: place for place, at in enumerate(others)}
-        X = cells.matrix(indicators, self.means[numbers])
+        X = cells.matrix(indicators, (self.means if own_means is None else own_means)[..., numbers])
         X = as_dense(X)[:, np.argsort(numbers + others)]
         known, unseen = {*indicators, *self.baselines}, np.zeros(len(cells), bool)
         for column, (levels, codes) in zip(self.columns.categories, cells.labels, strict=True):

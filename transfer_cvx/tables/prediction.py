@@ -78,7 +78,7 @@ class Predictor:
             cells = batch.cells(self.encoding.columns)
             values, unseen, places = [], 0, self._places_of(batch)
             for span in spans(len(cells), len(self.encoding.terms)):
-                X, new = self.encoding.features(cells[span])
+                X, new = self.encoding.features(cells[span], self._own_means(places[span]))
                 values.append(self._predict(X, places[span], level))
                 unseen += int(new.sum())
             strangers = int((places == len(self._places)).sum()) if self.domain else 0
@@ -91,6 +91,12 @@ class Predictor:
             return np.zeros(batch.frame.height, np.intp)
         levels, codes = batch.labels(self.domain, frozenset())
         return np.array([self._places.get(level, len(self._places)) for level in levels])[codes]
+
+    def _own_means(self, places: Places) -> Array | None:
+        """A missing number is its own domain's mean, as it was in the fit."""
+        if self.fills_gaps and isinstance(self.result, GroupFit):
+            return self.result.beliefs.origins[places]
+        return None
 
     def _predict(self, X: Array, places: Places, level: float | None) -> Array:
         values = np.full((len(X), 1 if level is None else 3), np.nan)

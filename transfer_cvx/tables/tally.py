@@ -86,13 +86,13 @@ class Tally:
         # Twice the width allows for the categories that only other domains have.
         if may_be_wide(total, 2 * width) and total * width <= WIDE_CELLS:
             return True
+        if self._is_target and not self._all_targets:  # a lone target's rows are made dense
+            return self.rows * width <= TARGET_CELLS
         # Its moments would come to span the categories of the other domains in the batch too.
         full = max(width, len(self._numbers) + sum(len(found.levels) for found in cells.labels))
         if self.rows <= max(FEW_ROWS, full**2 / (len(self._numbers) + len(cells.labels))):
             return True
-        return (
-            self._is_target and (total if self._all_targets else self.rows) * width <= TARGET_CELLS
-        )
+        return self._all_targets and total * width <= TARGET_CELLS
 
     def _encoded(self) -> EncodedDomain:
         counts = Counts(self.rows, self.incomplete, self.skipped)
