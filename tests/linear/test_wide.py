@@ -36,7 +36,7 @@ def read(rows):
 def fit(domains, intercept=True):
     """The estimate in the user's units."""
     target, *sources = map(read, domains)
-    frame, posterior = estimate(target, sources, intercept)
+    frame, posterior, *_ = estimate(target, sources, intercept)
     level, coef = frame.coefficients(posterior.mean)
     errors = np.sqrt(posterior.low_rank.variances())
     return SimpleNamespace(

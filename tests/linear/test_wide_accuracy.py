@@ -96,7 +96,8 @@ def inside(values, intervals):
     ],
 )
 def test_useful_sources_bring_the_risk_near_that_of_knowing_the_support(name, most):
-    risk, _, _, predicted, covered, _ = measure(SCENARIOS[name], 4, ridge)
+    risk, _, _, predicted, covered, largest = measure(SCENARIOS[name], 4, ridge)
+    assert largest >= 0.85
     assert risk < most
     assert 0.9 < predicted < 0.98
     assert covered > 0.95
@@ -110,9 +111,10 @@ def test_useless_sources_leave_it_as_good_as_the_lasso_on_the_target():
 
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name.startswith("dense")])
 def test_a_dense_truth_is_fitted_about_as_well_as_by_the_better_ridge(name):
-    risk, target, pooled, predicted, *_ = measure(SCENARIOS[name], 5, ridge)
+    risk, target, pooled, predicted, _, largest = measure(SCENARIOS[name], 5, ridge)
+    assert largest >= 0.85
     assert risk < 1.1 * min(target, pooled)
-    assert predicted > 0.9
+    assert 0.9 < predicted < 0.985
 
 
 @pytest.mark.parametrize("dense", [False, True])

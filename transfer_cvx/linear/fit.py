@@ -54,8 +54,9 @@ class Fit:
     """`intercept` and `coef` in the user's units, with what stands behind them in `frame`.
 
     `belief` is None with no target rows, and a set is None if it was not formed. `source_set`
-    needs a single, or pooled, source. `X`, below, has passed `check_features` and has the fitted
-    columns in order.
+    needs a single, or pooled, source. A wide fit has `free_slopes` (2, d): what the target's rows
+    say of each slope if it alone has no prior, with a standard error.
+    `X`, below, has passed `check_features` and has the fitted columns in order.
     """
 
     intercept: float
@@ -67,6 +68,7 @@ class Fit:
     target_set: Ellipsoid | None = None
     source_set: Ellipsoid | None = None
     encoding: Encoding | None = None
+    free_slopes: Array | None = None
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -99,6 +101,10 @@ class Fit:
         return either_side(prediction, t_quantile(posterior.dof, level) * scale)
 
     def coef_interval(self, level: float) -> Array:
+        if self.free_slopes is not None:  # the prior shrinks large slopes out of its own intervals
+            center, error = self.free_slopes
+            lower, upper = either_side(center, t_quantile(self.posterior.dof, level) * error).T
+            return np.column_stack([np.minimum(lower, self.coef), np.maximum(upper, self.coef)])
         variances = self.posterior.low_rank.variances()[self.frame.first_slope :]
         scale = np.sqrt(variances) * self.frame.slope_unit
         return either_side(self.coef, t_quantile(self.posterior.dof, level) * scale)

@@ -6,6 +6,7 @@ The commands call this too, so it does not import scikit-learn.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -77,9 +78,9 @@ def _default_rule(
     """A posterior mean, moved into the region that the confidence sets certify."""
     sites = sources.sites if sources else None
     posterior = narrow.estimate(target, source, frame, domains.target_rows, sites)
-    if route.wide_share:
-        wide_frame, wide_posterior = _wide_estimate(domains, settings)
-        parts = [posterior, wide_posterior.moved(wide_frame, frame)]
+    found = _wide_estimate(domains, settings) if route.wide_share else None
+    if found:
+        parts = [posterior, found.posterior.moved(found.frame, frame)]
         posterior = mix(parts, np.array([1 - route.wide_share, route.wide_share]))
 
     hypotheses = LinearClass.of(settings, frame)
@@ -103,9 +104,10 @@ def _default_rule(
         )
         for k, (name, rows) in enumerate(domains.sources.items())
     ]
-    return _certified(
+    result = _certified(
         point, domains, settings, route, frame, target, reports, posterior, target_set, source_set
     )
+    return _with_free_slopes(result, found) if found and route.wide_share >= 0.5 else result
 
 
 def _paper_rule(
@@ -142,16 +144,24 @@ def _paper_rule(
 
 def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
     """The wide rule's posterior mean, where an ellipsoid would rule nothing out."""
-    frame, posterior = _wide_estimate(domains, settings)
+    found = _wide_estimate(domains, settings)
+    frame, posterior = found.frame, found.posterior
     findings = zip(domains.sources.items(), posterior.shares.tolist(), strict=True)
     reports = [
         SourceReport.of(str(name), source.count, source.count, share)
         for (name, source), share in findings
     ]
-    return _certified(posterior.mean, domains, settings, route, frame, None, reports, posterior)
+    point = wide.nearest_allowed(found, settings) if settings.constrained else posterior.mean
+    result = _certified(point, domains, settings, route, frame, None, reports, posterior)
+    return _with_free_slopes(result, found)
 
 
-def _wide_estimate(domains: Domains, settings: Settings) -> tuple[Frame, Posterior]:
+def _with_free_slopes(result: Fit, found: wide.Estimate) -> Fit:
+    mean, variance = found.free
+    return replace(result, free_slopes=np.array([mean, np.sqrt(variance)]) * found.frame.slope_unit)
+
+
+def _wide_estimate(domains: Domains, settings: Settings) -> wide.Estimate:
     target, *sources = (rows.read_finite() for rows in domains.every if isinstance(rows, Sample))
     with borrow_blas_threads(2):  # its matrices are small: see blas_threads_for
         return wide.estimate(target, sources, bool(settings.fit_intercept))

@@ -17,18 +17,35 @@ SLIGHT = 1e-6
 
 @dataclass(frozen=True)
 class LowRank:
-    """The covariance  factor @ factor.T + diag(diagonal),  of shapes (p, k) and (p,)."""
+    """The covariance  F F' + P diag(diagonal) P,  with  P = I - V V'.
+
+    F is `factor`. V is `settled`, if there is one: orthonormal directions that rows have settled,
+    along which the diagonal does not apply. Both have few columns.
+    """
 
     factor: Array
     diagonal: Array
+    settled: Array | None = None
 
     def variances(self) -> Array:
-        return np.square(self.factor).sum(axis=1) + self.diagonal
+        own, V, D = np.square(self.factor).sum(axis=1), self.settled, self.diagonal
+        if V is None:
+            return own + D
+        return own + np.maximum(D + np.sum((V @ (V.T * D @ V) - 2 * D[:, None] * V) * V, axis=1), 0)
 
     def along(self, directions: Array) -> Array:
         """The variance z' C z for each row z."""
         image = directions @ self.factor
-        return np.einsum("ij,ij->i", image, image) + np.square(directions) @ self.diagonal
+        return (
+            np.einsum("ij,ij->i", image, image) + np.square(self._open(directions)) @ self.diagonal
+        )
+
+    def root(self) -> Array:
+        """A matrix R, with more columns than rows, for which  C = R R'."""
+        return np.hstack([self.factor, self._open(np.diag(np.sqrt(self.diagonal))).T])
+
+    def _open(self, rows: Array) -> Array:
+        return rows if self.settled is None else rows - rows @ self.settled @ self.settled.T
 
 
 @dataclass(frozen=True)
@@ -56,7 +73,7 @@ class Posterior:
     def dense(self) -> Array:
         """The covariance as a matrix."""
         C = self.covariance
-        return C.factor @ C.factor.T + np.diag(C.diagonal) if isinstance(C, LowRank) else C
+        return (root := C.root()) @ root.T if isinstance(C, LowRank) else C
 
     @property
     def low_rank(self) -> LowRank:
@@ -67,13 +84,12 @@ class Posterior:
     def about(self, point: Array) -> "Posterior":
         """The law centred on `point`:  E (w - point)(w - point)' = C + (mean - point)(...)'."""
         C = self.low_rank
-        widened = LowRank(np.column_stack([C.factor, self.mean - point]), C.diagonal)
+        widened = replace(C, factor=np.column_stack([C.factor, self.mean - point]))
         return replace(self, mean=point, covariance=widened)
 
     def moved(self, old: Frame, new: Frame) -> "Posterior":
         """The same law, given in the frame `old`, in the frame `new`."""
-        C = self.low_rank
-        root = new.steps_from(old, np.hstack([C.factor, np.diag(np.sqrt(C.diagonal))]))
+        root = new.steps_from(old, self.low_rank.root())
         mean = new.point(*old.coefficients(self.mean))
         noise = self.noise * (old.y_unit / new.y_unit) ** 2
         return replace(self, mean=mean, covariance=root @ root.T, noise=noise)
@@ -96,7 +112,7 @@ def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:
 
         mean = sum_k w_k m_k        covariance = sum_k w_k (C_k + (m_k - mean)(m_k - mean)')
 
-    The covariance is low rank if every part's is.
+    The covariance is low rank if every part's is. None of those may have settled directions.
     """
     means = np.array([part.mean for part in parts])
     mean = weights @ means

@@ -142,6 +142,7 @@ def _result(old: Document, parameters: Document) -> Document:
     parts = {
         "frame": frame,
         "posterior": posterior,
+        "free_slopes": None,
         "target_set": sets.target.ellipsoid() if sets else None,
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }

@@ -70,6 +70,7 @@ KEYS: dict[type, dict[str, str]] = {
         "posterior": "belief",
         "target_set": "target_set",
         "source_set": "source_set",
+        "free_slopes": "free_slopes",
     },
     Certificate: {
         "method": "method",
@@ -103,7 +104,7 @@ KEYS: dict[type, dict[str, str]] = {
         "dof": "dof",
         "shares": "shares",
     },
-    LowRank: {"factor": "factor", "diagonal": "diagonal"},
+    LowRank: {"factor": "factor", "diagonal": "diagonal", "settled": "settled"},
     Ellipsoid: {"center": "center", "root": "root", "bound": "bound"},
     Encoding: {"y": "y", "terms": "terms", "means": "means", "baselines": "baselines"},
     Term: {"column": "column", "level": "level"},
@@ -165,7 +166,7 @@ def _saved_posterior(fit: Fit) -> Posterior | None:
     if fit.belief is None:
         return None
     C = fit.posterior.low_rank
-    return replace(fit.posterior, covariance=LowRank(C.factor[:, C.factor.any(axis=0)], C.diagonal))
+    return replace(fit.posterior, covariance=replace(C, factor=C.factor[:, C.factor.any(axis=0)]))
 
 
 def _check(fit: Fit) -> None:
@@ -184,6 +185,9 @@ def _check(fit: Fit) -> None:
     if isinstance(fit.belief, Posterior):
         C = fit.belief.low_rank
         shapes |= {fit.belief.mean.shape, C.factor.shape[:-1], C.diagonal.shape}
+        shapes |= set() if C.settled is None else {C.settled.shape[:-1]}
+    if fit.free_slopes is not None and fit.free_slopes.shape != (2, len(coef)):
+        raise ValueError("the free slopes do not match the coefficients")
     if shapes - {(frame.first_slope + len(coef),)}:
         raise ValueError("the sets or the posterior do not match the coefficients")
 

@@ -23,6 +23,7 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.groups.fit import Beliefs, GroupFit
 from transfer_cvx.linear.hierarchy import Hierarchy
 from transfer_cvx.linear.noise import NOISE_ROWS
+from transfer_cvx.linear.posterior import LowRank
 from transfer_cvx.linear.settings import Settings
 
 FEW_GROUPS = 8
@@ -200,6 +201,8 @@ def _in_user_units(beliefs: Beliefs, frame: Frame) -> Beliefs:
 def _of_fit(fit: Fit) -> Beliefs:
     frame, posterior = fit.frame, fit.posterior
     C, origin = posterior.low_rank, frame.origin[:-1]
+    if C.settled is not None:  # a belief's diagonal applies in every direction
+        C = LowRank(C.root(), np.zeros(len(C.diagonal)))
     absent = ((1 - frame.first_slope, 0),)
     unit = np.append(frame.y_unit, frame.slope_unit)
     factor, diagonal = (

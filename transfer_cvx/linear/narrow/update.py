@@ -8,7 +8,7 @@ in D are a rank-two update of that, so no point (s, V) of the grid needs a solve
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +46,25 @@ class Likelihood:
     @classmethod
     def of(cls, target: Quadratic, guess: float, rows: float = NOISE_ROWS) -> "Likelihood":
         """With a `guess` of sigma^2 that counts as this many `rows`."""
-        design, residual = target.information_root, target.squares + rows * guess
-        dof, noise = target.rank + target.dof + rows, residual / (target.dof + rows)
+        design = target.information_root
+        count, response = target.rank + target.dof, design.dot(target.center)
+        found = cls.of_rows(design, response, target.squares, count, guess, rows)
+        return replace(found, noise=found.residual / (target.dof + rows))
+
+    @classmethod
+    def of_rows(
+        cls,
+        design: Array,
+        response: Array,
+        squares: float,
+        count: float,
+        guess: float,
+        rows: float = NOISE_ROWS,
+    ) -> "Likelihood":
+        """For `count` rows, of which these are a part and the others leave `squares`."""
+        dof = count + rows
         constant = math.lgamma(dof / 2) - math.lgamma(rows / 2) + rows / 2 * math.log(rows * guess)
-        return cls(design, design.dot(target.center), residual, dof, noise, constant)
+        return cls(design, response, squares + rows * guess, dof, guess, constant)
 
     def squares(self, misfit: Array) -> Array:
         """The sum of squares behind the posterior of sigma^2."""

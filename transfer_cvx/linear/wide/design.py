@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,13 @@ class Design:
         parts = (self.combine.T @ basis.lift(np.eye(size))) ** 2
         return parts.sum(axis=0) / (1 / self.weight @ parts)
 
+    def against(self, combinations: Array) -> Array:
+        """``values @ Z.T @ combinations``: every row's products with these combinations of Z's."""
+        if self.kernel is None:
+            return self.values @ self.correlate(combinations)
+        return self.kernel @ (self.combine.T @ self.centre(combinations))
+
+    @cached_property
     def spectrum(self) -> tuple[Array, Basis]:
         """The positive eigenvalues of ``Z Z'`` and their vectors, by way of Z's shorter side."""
         n_rows, n_features = self.combine.shape[0], self.values.shape[1]

@@ -1,28 +1,47 @@
 """The wide rule, from rows to the posterior of the target's point."""
 
+from transfer_cvx.linear.wide.units import same_units
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.special import softmax
 
+from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior, mix
+from transfer_cvx.linear.wide.dense import WIDE_TEMPER, departures
 from transfer_cvx.linear.wide.design import positive_eigenpairs
 from transfer_cvx.linear.wide.intercept import fit_level
 from transfer_cvx.linear.wide.merging import arrange
+from transfer_cvx.linear.wide.repeats import noise_within
 from transfer_cvx.linear.wide.search import search
 from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.weighting import Weighting
 
 MAX_SIDE = 15_000
-_DIRECTIONS = 32
+_DIRECTIONS, _COMPONENTS = 32, 48
 
 
-def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> tuple[Frame, Posterior]:
-    """Average sparse-plus-dense fits to several weightings of the sources, by their evidence.
+class Estimate(NamedTuple):
+    """The posterior of a point in `frame`, and what is known besides.
 
-    The samples have been read, and are finite with positive weights. The posterior is of a point
-    in the returned frame.
+    `free` (2, d) is each slope's mean and variance had it no prior. `spread` is the covariance of
+    the features, in the frame.
+    """
+
+    frame: Frame
+    posterior: Posterior
+    free: Array
+    spread: LowRank
+
+
+def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> Estimate:
+    """Average sparse and dense fits to several weightings of the sources, by their evidence.
+
+    The samples have been read, and are finite with positive weights.
 
     Examples
     --------
@@ -30,17 +49,22 @@ def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> tupl
     >>> X = rng.normal(size=(230, 400))
     >>> y = 2 * X[:, 0] + rng.normal(size=230)
     >>> useful, useless = Sample.of(X[:100], y[:100]), Sample.of(X[100:200], 2 * X[100:200, 1])
-    >>> frame, posterior = estimate(Sample.of(X[200:], y[200:]), [useful, useless], True)
+    >>> own = Sample.of(X[200:], y[200:])
+    >>> frame, posterior, *_ = estimate(own, [useful, useless], True)
     >>> round(frame.coefficients(posterior.mean)[1][0]), (posterior.shares > 0.5).tolist()
     (2, [True, False])
     """
     domains, assignment = arrange(target, sources)
     _check_size(sum(len(rows.y) for rows in domains), target.n_features)
     stack = Stack.of(domains, intercept)
-    posterior = _slopes(stack)
+    (posterior, free), spread = _slopes(stack), _spread(stack)
+    posterior = replace(posterior, covariance=_settled(stack, posterior, spread))
     if intercept:
         posterior = _with_level(posterior, *fit_level(stack, posterior))
-    return stack.frame, replace(posterior, shares=assignment @ posterior.shares)
+    coef = stack.frame.coefficients(posterior.mean)[1]
+    noise = posterior.noise + noise_within(target, coef) / stack.frame.y_unit**2
+    posterior = replace(posterior, noise=noise, shares=assignment @ posterior.shares)
+    return Estimate(stack.frame, posterior, free, spread)
 
 
 def _check_size(n_rows: int, n_features: int) -> None:
@@ -51,16 +75,41 @@ def _check_size(n_rows: int, n_features: int) -> None:
         )
 
 
-def _slopes(stack: Stack) -> Posterior:
-    """The mixture of the weightings' posteriors. A constant feature's slope is exactly 0."""
+def _slopes(stack: Stack) -> tuple[Posterior, Array]:
+    """The mixture of all the posteriors, and `Estimate.free`. A constant feature's slope is 0."""
     varying = stack.varying[:-1]
+    free = np.outer([0, 1], np.ones(len(varying)))
+    free[1] = np.inf
     if not (stack.varying[-1] and varying.any()):
         zeros, shares = np.zeros(len(varying)), np.zeros(len(stack.counts))
         noise = float(stack.weight @ stack.y**2 / max(stack.counts.sum(), 1))
-        return Posterior(zeros, LowRank(zeros[:, None], zeros), noise, stack.dof, shares)
-    mixture = mix(*search(stack))
+        return Posterior(zeros, LowRank(zeros[:, None], zeros), noise, stack.dof, shares), free
+    fits, odds = search(stack)
+    parts = [part for fit in fits for part in fit.posteriors]
+    evidences = [WIDE_TEMPER * np.array(fit.log_evidences) + same_units(stack, fit.trust) for fit in fits]
+    logs = np.concatenate(
+        [np.log(odd / sum(odds) / 2) + e for odd, e in zip(odds, evidences, strict=True)]
+    )
+    if stack.counts[0] >= 1 and np.ptp(stack.y[stack.domain == 0]) > 0:
+        dense, dense_odds = departures(stack, _trusts(stack, fits))
+        dense_logs = dense_odds + [departure.log_evidence for departure in dense]
+        # Where all the rows favour sparse coefficients, the target's are expected to as well.
+        gain = max(fits, key=lambda fit: max(fit.log_evidences)).sparse_gain
+        dense_logs -= WIDE_TEMPER * stack.counts[0] * max(gain, 0)
+        parts += [departure.posterior(len(stack.counts)) for departure in dense]
+        logs, free = np.append(logs, dense_logs), dense[dense_logs.argmax()].each_left_free()
+    mixture = mix(parts, softmax(logs))
     C = _truncated(mixture.low_rank)
-    return replace(mixture, covariance=LowRank(C.factor, np.where(varying, C.diagonal, 0)))
+    return replace(mixture, covariance=LowRank(C.factor, np.where(varying, C.diagonal, 0))), free
+
+
+def _trusts(stack: Stack, fits: list[Weighting]) -> list[Array]:
+    """All the sources alike, and as the best weighting has them if that differs."""
+    with_sources = [fit for fit in fits if fit.trust[1:] @ stack.counts[1:] >= 1]
+    if not with_sources:
+        return []
+    best = max(with_sources, key=lambda fit: max(fit.log_evidences)).trust
+    return [fits[0].trust] if np.ptp(best[1:]) == 0 else [fits[0].trust, best]
 
 
 def _truncated(C: LowRank) -> LowRank:
@@ -70,10 +119,37 @@ def _truncated(C: LowRank) -> LowRank:
     return LowRank(main, C.diagonal + rest)
 
 
+def _spread(stack: Stack) -> LowRank:
+    """The features' covariance: its leading principal components, and an even rest."""
+    design, d = stack.every_row, len(stack.deviations)
+    values, basis = design.spectrum
+    count = min(len(values), _COMPONENTS)
+    picked = np.eye(len(values), count, count - len(values))
+    main = design.correlate(basis.lift(picked)) / np.sqrt(max(design.count, 1))
+    rest = values[: len(values) - count].sum() / max(design.count, 1) / max(d - count, 1)
+    return LowRank(main, np.full(d, rest), main / np.linalg.norm(main, axis=0))
+
+
+def _settled(stack: Stack, slopes: Posterior, spread: LowRank) -> LowRank:
+    """The covariance, less what the rows tell along the features' principal components v:
+
+        variance = 1 / (1 / v'Dv + (|Z_0 v|^2 + lean |Z_sources v|^2) / noise)
+
+    The diagonal D alone would spread the doubt over directions that the rows fix.
+    """
+    C, V = slopes.low_rank, cast(Array, spread.settled)
+    squares = np.square(stack.every_row.times(V))
+    information = np.where(stack.domain == 0, 1, slopes.shares[1:].sum()) @ squares
+    before = C.diagonal @ V**2
+    after = before * slopes.noise / np.maximum(slopes.noise + before * information, 1e-300)
+    return LowRank(np.hstack([C.factor, V * np.sqrt(after)]), C.diagonal, V)
+
+
 def _with_level(slopes: Posterior, level: float, variance: float) -> Posterior:
     """The law of (level, slopes), the two being independent."""
     C = slopes.low_rank
     factor = np.pad(C.factor, ((1, 0), (1, 0)))
     factor[0, 0] = np.sqrt(variance)
-    covariance = LowRank(factor, np.append(0, C.diagonal))
+    settled = np.pad(cast(Array, C.settled), ((1, 0), (0, 0)))
+    covariance = LowRank(factor, np.append(0, C.diagonal), settled)
     return replace(slopes, mean=np.append(level, slopes.mean), covariance=covariance)

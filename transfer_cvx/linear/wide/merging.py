@@ -1,7 +1,8 @@
-"""The user's samples, made ready to stack: weights scaled, copies and tiny sources merged."""
+"""The user's samples, made ready to stack: weights scaled, repeats and tiny sources merged."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +10,9 @@ from scipy import sparse
 from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.linear.wide.design import Matrix, stack_rows
+from transfer_cvx.linear.wide.repeats import merged
 
 _FEWEST_APART = 4  # smaller sources are merged: an intercept each would use up their rows
-_MOST_COPIES = 8  # so that one very common row does not outweigh the rest
 _NEGLIGIBLE = 0.01  # a row lighter than this, against the mean, counts as part of a row
 
 
@@ -35,31 +36,8 @@ def _prepare(sample: Sample) -> Rows:
     """Distinct rows, whose weights sum to sqrt(number of rows * Kish's effective number)."""
     X = sparse.csr_array(sample.X) if sparse.issparse(sample.X) else sample.X
     weight = np.ones(sample.count) if sample.weight is None else sample.weight
-    X, y, weight, *_ = _merge_copies(X, sample.y, np.maximum(weight / weight.max(), 1e-12))
+    rows = merged(replace(sample, X=X, weight=np.maximum(weight / weight.max(), 1e-12)))
+    X, y, weight = rows.X, rows.y, cast(Array, rows.weight)
     # Counting every row makes uneven weights overconfident; Kish's count overshrinks.
     every = np.minimum(weight / weight.mean() / _NEGLIGIBLE, 1).sum()
     return Rows(X, y, weight * np.sqrt(every / (weight @ weight)))
-
-
-def _merge_copies(X: Matrix, y: Array, weight: Array) -> Rows:
-    """Repeated rows as one heavier row. Left apart, they would pass for proof of no noise.
-
-    If equal features ever come with different responses, the repeats are real observations.
-    """
-    if len(np.unique(y)) == len(y):
-        return Rows(X, y, weight)
-    firsts: dict[bytes, int] = {}
-    first = np.array([firsts.setdefault(_key(X[at : at + 1]), at) for at in range(len(y))])
-    if len(firsts) == len(y) or np.any(y[first] != y):
-        return Rows(X, y, weight)
-    kept, group, copies = np.unique(first, return_inverse=True, return_counts=True)
-    return Rows(X[kept], y[kept], np.bincount(group, weight) * np.minimum(_MOST_COPIES / copies, 1))
-
-
-def _key(row: Matrix) -> bytes:
-    """The same for equal rows, however they are stored."""
-    if sparse.issparse(row):
-        row.sum_duplicates()
-        row.eliminate_zeros()
-        return blake2b(row.indices.astype(np.intp).tobytes() + row.data.tobytes()).digest()
-    return blake2b((row + 0.0).tobytes()).digest()

@@ -104,7 +104,7 @@ def _pose(
     if hints and np.linalg.norm(along) > _EXACT:
         atoms = sparse.hstack([atoms, sparse.csc_array(hints.direction[:, None])], format="csc")
         columns, groups = np.c_[columns, along], np.r_[groups, _DIRECTION]
-    eigenvalues, basis = design.spectrum()
+    eigenvalues, basis = design.spectrum
     rotated, rotated_y = basis.project(columns), basis.project(y)
     outside = max(float(y @ y - rotated_y @ rotated_y), 0) + _EXACT * max(float(y @ y), _EXACT)
     model = SpectralModel(design, y, atoms, eigenvalues, basis, rotated, rotated_y, outside)

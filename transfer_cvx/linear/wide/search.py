@@ -1,10 +1,9 @@
 """A short search over how far to trust each source."""
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 
@@ -22,8 +21,8 @@ _PRIOR_CHOSEN = 0.1
 _PRIOR_AGREED = 1.0
 
 
-def search(stack: Stack) -> tuple[list[Posterior], Array]:
-    """The posteriors of at most five weightings, and their probabilities  ~ prior * evidence.
+def search(stack: Stack) -> tuple[list[Weighting], list[float]]:
+    """At most five weightings, and their prior odds.
 
     It starts from all rows and from the target alone. From each start it keeps the sources
     that the target's rows predict, and then those that the rest of the best weighting predicts.
@@ -40,8 +39,7 @@ def search(stack: Stack) -> tuple[list[Posterior], Array]:
         if best.trust[1:].any():
             agreed = _reweigh(stack, best, _predicted_by_others(stack, best))
             fits, priors = _including(stack, fits, priors, agreed, _PRIOR_AGREED)
-    logs = [np.log(prior) + fit.log_evidences for fit, prior in zip(fits, priors, strict=True)]
-    return [part for fit in fits for part in fit.posteriors], softmax(np.concatenate(logs))
+    return fits, priors
 
 
 def _including(

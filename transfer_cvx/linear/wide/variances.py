@@ -9,6 +9,8 @@ from transfer_cvx._typing import Array
 from transfer_cvx.linear.wide.approximation import Approximation, SpectralModel
 
 _LOGITS = np.linspace(-12, 12, 97)  # of the small coefficients' share, against the noise
+# The signal-to-noise ratios tried for a plain ridge, and the slope of their log odds.
+_RATIOS, _RATIO_TAIL = np.logspace(-3, 9, 73), 0.25
 _COPIES = 1e-9  # a smaller unexplained share of y is rounding, not noise
 
 
@@ -58,3 +60,20 @@ class VarianceGrid:
         ratio = np.exp(np.average(np.log(self.ratios), weights=np.exp(logs - logs.max())))
         noise = (np.sum(squares / (1 + ratio * self.reach)) + self.rest) / self.count
         return noise, ratio * noise
+
+
+def best_ridge(
+    eigenvalues: Array, y: Array, outside: float, count: float
+) -> tuple[float, float, float]:
+    """r = ridge / noise, the noise and the log evidence, if no coefficient is large.
+
+    `y` is in the eigenbasis, and `outside` is its sum of squares beyond that. r maximises
+
+        -(sum log(1 + r eigenvalue) + count (log noise(r) + 1)) / 2 + its log odds
+    """
+    ratios = _RATIOS * count / max(eigenvalues.sum(), 1e-12)
+    left = 1 / (1 + np.outer(ratios, eigenvalues))
+    noises = (left @ y**2 + max(outside, 1e-10 * float(y @ y), 1e-200)) / count
+    evidences = (np.log(left).sum(axis=1) - count * (np.log(noises) + 1)) / 2
+    best = np.argmax(evidences - _RATIO_TAIL * abs(np.log(_RATIOS)))
+    return ratios[best], noises[best], evidences[best]

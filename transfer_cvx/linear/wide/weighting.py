@@ -9,6 +9,7 @@ from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.approximation import Approximation
 from transfer_cvx.linear.wide.regression import Hints, regress
 from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.variances import best_ridge
 
 _NOISE_ROWS = 1.5  # the target's noise is like the pool's, as surely as this many rows would show
 _LEARNING_COST = 2.5  # log evidence that a fit gains by learning its prior from the same rows
@@ -20,12 +21,14 @@ class Weighting:
 
     `posteriors` are of the target's slopes, and their shares are of the stack's domains. Each
     one's log evidence is the log density of the target's responses given the sources.
+    `sparse_gain` is the log evidence, for each row, that `common` has over a plain ridge.
     """
 
     trust: Array
     common: Approximation
     posteriors: tuple[Posterior, ...]
     log_evidences: tuple[float, ...]
+    sparse_gain: float
 
 
 def row_shares(stack: Stack, trust: Array) -> Array:
@@ -42,16 +45,19 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     Without a departure, and with e the whitened errors of the sources' prediction of the target's
     n rows,  ratio = (e'e + m) / (n + m),  where m is `_NOISE_ROWS`.
     """
-    design, shares, count = stack.design(trust), row_shares(stack, trust), stack.counts[0]
+    design = stack.every_row if np.all(trust == 1) else stack.design(trust)
+    shares, count = row_shares(stack, trust), stack.counts[0]
     fit = regress(design, design.rows(stack.y))
     common = fit.approximation
     pooled = Posterior(common.mean, common.covariance(), common.noise / trust[0], stack.dof, shares)
     jacobian = count / 2 * np.log(trust[0])
+    model, whole = common.model, common.log_evidence(fit.prior) - _LEARNING_COST
+    ridge = best_ridge(model.eigenvalues, model.rotated_y, model.outside, design.count)[2]
+    gain = (whole - ridge) / design.count
     if count < 1:
-        return Weighting(trust, common, (pooled,), (0.0,))
+        return Weighting(trust, common, (pooled,), (0.0,), gain)
     if not shares[1:].any():
-        alone = common.log_evidence(fit.prior) + jacobian - _LEARNING_COST
-        return Weighting(trust, common, (pooled,), (alone,))
+        return Weighting(trust, common, (pooled,), (whole + jacobian,), gain)
 
     span = stack.target_span
     probes = np.pad(span, ((0, design.combine.shape[0] - len(span)), (0, 0)))
@@ -70,7 +76,7 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     evidence = log_scale + departure.log_evidence(second.prior) - _LEARNING_COST
     evidence -= _NOISE_ROWS / 2 * (np.log(departure.noise) + 1 / departure.noise - 1)
     departed = _departed(pooled, common, departure, unwhiten)
-    return Weighting(trust, common, (plain, departed), (plain_evidence, evidence))
+    return Weighting(trust, common, (plain, departed), (plain_evidence, evidence), gain)
 
 
 def _departed(

@@ -1,0 +1,34 @@
+"""The wide rule's estimate, moved to where the user's bounds and constraints allow."""
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.geometry.constraints import check_bounds, hypothesis_class
+from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.wide.fit import Estimate
+
+# No direction is taken to have less than this share of the features' mean variance.
+FLAT = 1e-8
+
+
+def nearest_allowed(found: Estimate, settings: Settings) -> Array:
+    """argmin over allowed w of  (w - mean)' S (w - mean),  with S the features' covariance.
+
+    A projection onto a convex set, so in that measure of risk it moves towards any allowed truth.
+    """
+    frame, mean, spread = found.frame, found.posterior.mean, found.spread
+    slopes = mean[frame.first_slope :]
+    lower, upper = check_bounds(settings.bounds, len(slopes))
+    coef = slopes * frame.slope_unit
+    if settings.constraints is None and np.all((lower <= coef) & (coef <= upper)):
+        return mean
+    allowed = hypothesis_class(settings.bounds, settings.constraints, frame.slope_unit, 0)
+    if allowed is None:
+        return mean
+    import cvxpy as cp
+
+    even = max(spread.diagonal[0], FLAT * np.square(spread.factor).sum() / len(slopes), FLAT**2)
+    w = cp.Variable(len(slopes))
+    distance = cp.sum_squares(spread.factor.T @ (w - slopes)) + even * cp.sum_squares(w - slopes)
+    cp.Problem(cp.Minimize(distance), allowed(w)).solve("CLARABEL")
+    return np.append(mean[: frame.first_slope], np.asarray(w.value))

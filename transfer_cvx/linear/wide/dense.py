@@ -1,0 +1,230 @@
+"""Dense coefficients: the sources' ridge fit, and an average over the target's departures from it.
+
+With A the target's rows, b the sources' ridge fit and C its covariance,
+
+    slopes = (1 + f) b + N(0, c C) + N(0, s sigma^2 I / k)        y_0 = A slopes + N(0, sigma^2 I)
+
+where k is a row's mean square. That is the narrow rule's prior, and its update is used as it is,
+on the values A slopes, which are no more than the target's rows.
+"""
+
+from transfer_cvx.linear.wide.units import USUAL, same_units, variance_ratio
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from transfer_cvx._typing import Array
+from transfer_cvx.linear.narrow.update import SIZES, TEMPER, Likelihood, Prior, Update
+from transfer_cvx.linear.noise import NOISE_ROWS
+from transfer_cvx.linear.posterior import LowRank, Posterior
+from transfer_cvx.linear.wide.design import Basis, Design
+from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.variances import best_ridge
+
+# Real rows are far from the Gaussian model, so their log evidence counts for this much.
+WIDE_TEMPER = 1 / 3
+# c, the factor on C, since real sources are wrong by more than their model says; and f's variance.
+DOUBTS, FACTORS = (1.0, 5.0), (0.0, 0.1)
+# The odds that the sources are of no use, and again that their y is in other units.
+UNRELATED = 0.05
+TINY = 1e-300
+
+
+# s is 0 with chance 0.15, and else log-logistic about 2.
+_SIZE_ODDS = 1 / np.cosh(np.log(SIZES[1:] / 2) / 2)
+GRID = np.log(np.outer(np.append(0.15, 0.85 * _SIZE_ODDS / _SIZE_ODDS.sum()), [0.5, 0.5]))
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target's rows A and responses, as coordinates in `span`. `kernel` is A A'."""
+
+    design: Design
+    span: Array
+    response: Array
+    kernel: Array
+    with_all: Array
+
+    @classmethod
+    def of(cls, stack: Stack) -> "Target":
+        design, span = stack.design(np.eye(1, len(stack.counts))[0]), stack.target_span
+        with_all = design.against(span)
+        return cls(
+            design, span, span.T @ design.rows(stack.y), span.T @ design.rows(with_all), with_all
+        )
+
+    @property
+    def row_size(self) -> float:
+        return max(float(self.kernel.trace()) / self.design.count, 1e-12)
+
+    @property
+    def variance(self) -> float:
+        return float(self.response @ self.response) / self.design.count
+
+    def correlate(self, dual: Array) -> Array:
+        """A' dual."""
+        return self.design.correlate(self.span @ dual)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """The sources' fit under  b ~ N(0, ridge I),  with `precision` 1 / (noise + ridge eigenvalue).
+
+    `y`, and `cross`, which is Z A', are in the eigenbasis of Z Z'.
+    """
+
+    design: Design
+    basis: Basis
+    y: Array
+    cross: Array
+    precision: Array
+    ridge: float
+    noise: float
+    shares: Array
+
+    @classmethod
+    def of(cls, stack: Stack, trust: Array, target: Target) -> "Ridge":
+        design = stack.design(np.append(0, trust[1:]))
+        (values, basis), rows = design.spectrum, design.rows(stack.y)
+        y = basis.project(rows)
+        ratio, noise, _ = best_ridge(values, y, float(rows @ rows - y @ y), design.count)
+        cross, precision = (
+            basis.project(design.rows(target.with_all)),
+            1 / (1 + ratio * values) / noise,
+        )
+        counts = np.append(0, trust[1:] * stack.counts[1:])
+        return cls(design, basis, y, cross, precision, ratio * noise, noise, counts / counts.sum())
+
+    def times(self, scale: float) -> "Ridge":
+        """Had the sources' y been this many times as large."""
+        ridge, noise, precision = (
+            self.ridge * scale**2,
+            self.noise * scale**2,
+            self.precision / scale**2,
+        )
+        return replace(self, y=self.y * scale, precision=precision, ridge=ridge, noise=noise)
+
+    def slopes(self, y: Array) -> Array:
+        """ridge Z' P y."""
+        return self.ridge * self.design.correlate(self.basis.lift(self.precision * y))
+
+    @property
+    def prediction(self) -> Array:
+        """A b."""
+        return self.ridge * (self.precision * self.y) @ self.cross
+
+    def uncertainty(self, target: Target) -> Array:
+        """A C A',  with  C = ridge I - ridge^2 Z' P Z."""
+        return self.ridge * (
+            target.kernel - self.ridge * self.cross.T * self.precision @ self.cross
+        )
+
+
+@dataclass(frozen=True)
+class Departure:
+    """One prior for the target, updated: about a `source`'s fit with `doubt` c, or about 0."""
+
+    target: Target
+    source: Ridge | None
+    doubt: float
+
+    @cached_property
+    def guess(self) -> float:
+        """Of sigma^2."""
+        return self.source.noise if self.source else self.target.variance / 2
+
+    @cached_property
+    def update(self) -> Update:
+        target, source, size = self.target, self.source, len(self.target.response)
+        mean, fixed = np.zeros(size), np.zeros((size, size))
+        if source:
+            mean = source.prediction
+            fixed = self.doubt * source.uncertainty(target) / self.guess
+        directions = np.column_stack([np.zeros(size), mean / np.sqrt(self.guess)])
+        variances = np.array([np.zeros(len(FACTORS)), FACTORS])
+        shape = target.kernel / target.row_size
+        prior = Prior(mean, fixed, shape, directions, variances, GRID)
+        likelihood = Likelihood.of_rows(
+            np.eye(size), target.response, 0.0, target.design.count, self.guess
+        )
+        return Update(prior, likelihood)
+
+    @cached_property
+    def _logs(self) -> Array:
+        """Tempered log density of the target's responses, but for log(2 pi) / 2 a row."""
+        update = self.update
+        constant = update.likelihood.log_constant + self.target.design.count / 2 * np.log(2)
+        return WIDE_TEMPER * (update.log_marginal / TEMPER + constant) + update.prior.log_weights
+
+    @property
+    def log_evidence(self) -> float:
+        return float(logsumexp(self._logs))
+
+    @cached_property
+    def _weights(self) -> Array:
+        return softmax(self._logs)
+
+    @cached_property
+    def noise(self) -> float:
+        update = self.update
+        weights = softmax(update.log_marginal / TEMPER + update.prior.log_weights)
+        return (
+            float(np.vdot(weights, update.likelihood.squares(update.t.misfit)))
+            / update.likelihood.dof
+        )
+
+    def posterior(self, domains: int) -> Posterior:
+        """With u = P (r - U t) the weighted residual at each point of the grid,
+
+        E[slopes] = (1 + E f) b + c C A' E[u] / guess + A' E[s u] / k
+        """
+        target, source, rows, weights = self.target, self.source, self.update.rows, self._weights
+        by_size, factor = weights.sum(axis=1), (weights * self.update.t.mean[1]).sum(axis=1)
+        u = rows.precision * (
+            np.outer(by_size, rows.columns[:, 2]) - np.outer(factor, rows.columns[:, 1])
+        )
+        plain, sized = u.sum(axis=0) @ rows.rotation, SIZES @ u @ rows.rotation
+        mean = target.correlate(sized / target.row_size)
+        size = SIZES[np.searchsorted(by_size.cumsum(), 0.5)]
+        variance, shares = size * self.noise / target.row_size, np.zeros(domains)
+        if source:
+            dual = self.doubt * source.ridge / self.guess * plain
+            stretch = 1 + factor.sum() / np.sqrt(self.guess)
+            mean += target.correlate(dual) + source.slopes(stretch * source.y - source.cross @ dual)
+            variance += source.ridge * self.noise / self.guess
+            shares = source.shares * np.clip(1 - self.update.freedom() / target.design.count, 0, 1)
+        covariance = LowRank(np.zeros((len(mean), 0)), np.full(len(mean), variance))
+        return Posterior(mean, covariance, self.noise, target.design.count + NOISE_ROWS, shares)
+
+    def each_left_free(self) -> Array:
+        """Each slope's mean and variance, (2, d), had it no prior. With G the rows' covariance,
+
+        variance_j = 1 / a_j' G^-1 a_j        mean_j = b_j + variance_j a_j' G^-1 (y_0 - A b)
+        """
+        target, rows = self.target, self.update.rows
+        precision = self._weights.sum(axis=1) @ rows.precision
+        white = rows.rotation.T * np.sqrt(precision)
+        blocks = np.array_split(white, -(-len(white) // 64), axis=1)
+        information = sum(np.square(target.correlate(block)).sum(axis=1) for block in blocks)
+        seen = information > 1e-12 * max(np.max(information), TINY)
+        inverse = 1 / np.where(seen, information, 1)
+        mean = inverse * target.correlate(white @ (np.sqrt(precision) * rows.columns[:, 2]))
+        if self.source:
+            mean += self.source.slopes(self.source.y)
+        return np.array([mean, np.where(seen, self.noise * inverse, np.inf)])
+
+
+def departures(stack: Stack, trusts: list[Array]) -> tuple[list[Departure], Array]:
+    """The priors about the sources under each of `trusts`, and about 0, with their log odds."""
+    target = Target.of(stack)
+    found, odds = [Departure(target, None, 0.0)], [np.log(UNRELATED)]
+    for trust in trusts:
+        ridge = Ridge.of(stack, trust, target)
+        found += [Departure(target, ridge, doubt) for doubt in DOUBTS]
+        odds += [same_units(stack, trust) - np.log(len(DOUBTS) * len(trusts))] * len(DOUBTS)
+        if not 1 / USUAL < (ratio := variance_ratio(stack, trust)) < USUAL and ridge.y.any():
+            found.append(Departure(target, ridge.times(ratio**-0.5), 1.0))
+            odds.append(np.log(UNRELATED / len(trusts)))
+    return found, np.array(odds)

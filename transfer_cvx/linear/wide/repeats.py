@@ -1,0 +1,102 @@
+"""Rows that repeat one observation, such as three scans of one sample, as a single row.
+
+Left apart they predict each other, which passes for proof that there is no noise.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.moments import varies
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.wide.design import Matrix
+
+# Rows of equal y are repeats if their features vary this little, against those of all the rows.
+ALIKE = 0.25
+# Fewer named groups than this would leave too few rows, so their rows stay apart.
+FEWEST_GROUPS = 6
+# A repeated row counts for at most this many, so that one does not outweigh the rest.
+MOST_COPIES = 8
+
+Labels = NDArray[np.intp]
+
+
+def merged(sample: Sample) -> Sample:
+    """Each named group, or else each set of repeats, as its weighted mean row."""
+    weight = np.ones(sample.count) if sample.weight is None else sample.weight
+    if sample.group is not None and len(np.unique(sample.group)) >= FEWEST_GROUPS:
+        labels, most = np.unique(sample.group, return_inverse=True)[1], 1
+    else:
+        labels, most = _repeats(sample), MOST_COPIES
+    sizes = np.bincount(labels)
+    if len(sizes) == sample.count:
+        return sample
+    mean = _averaging(labels, weight)
+    total = np.minimum(most / sizes, 1.0) * np.bincount(labels, weight).astype(float)
+    return Sample(mean @ sample.X, mean @ sample.y, total, None, range(len(sizes)))
+
+
+def noise_within(sample: Sample, coef: Array) -> float:
+    """The variance of a row's error about its named group's, which `merged` averages away."""
+    if sample.group is None or len(np.unique(sample.group)) < FEWEST_GROUPS:
+        return 0.0
+    labels, errors = np.unique(sample.group, return_inverse=True)[1], sample.y - sample.X @ coef
+    return float(
+        np.mean(np.square(errors - (_averaging(labels, np.ones(len(labels))) @ errors)[labels]))
+    )
+
+
+def _repeats(sample: Sample) -> Labels:
+    """A label for each row, which its repeats share.
+
+    If equal y comes with unlike features, as for ratings, only exact copies can be repeats. If
+    those ever differ in y, they are real observations.
+    """
+    labels = np.unique(sample.y, return_inverse=True)[1]
+    if labels.max() + 1 == sample.count or _share_within(sample.X, labels) < ALIKE:
+        return labels
+    firsts: dict[bytes, int] = {}
+    first = np.array(
+        [firsts.setdefault(_key(sample.X[at : at + 1]), at) for at in range(sample.count)]
+    )
+    if np.any(sample.y[first] != sample.y):
+        return np.arange(sample.count)
+    return np.unique(first, return_inverse=True)[1]
+
+
+def _share_within(X: Matrix, labels: Labels) -> float:
+    """A feature's variance among the rows of one label over that among all, on average."""
+    n, count = len(labels), labels.max() + 1
+    if count == 1:
+        return 1.0
+    means = _averaging(labels, np.ones(n)) @ X
+    within = _squares(X - means[labels]) / (n - count)
+    if sparse.issparse(X):
+        total = (_squares(X) - n * np.square(X.mean(axis=0))) / (n - 1)
+    else:
+        total = X.var(axis=0, ddof=1)
+    varying = varies(total, as_dense(X[:1]).ravel()) & (total > 0)
+    return float(np.mean(within[varying] / total[varying])) if varying.any() else 1.0
+
+
+def _squares(X: Matrix) -> Array:
+    return np.asarray((X * X).sum(axis=0)).ravel()
+
+
+def _averaging(labels: Labels, weight: Array) -> Matrix:
+    """The matrix that takes each label's weighted mean."""
+    shares = weight / np.bincount(labels, weight)[labels]
+    return sparse.csr_array((shares, (labels, np.arange(len(labels)))))
+
+
+def _key(row: Matrix) -> bytes:
+    """The same for equal rows, however they are stored."""
+    if sparse.issparse(row):
+        row.sum_duplicates()
+        row.eliminate_zeros()
+        return blake2b(row.indices.astype(np.intp).tobytes() + row.data.tobytes()).digest()
+    return blake2b((row + 0.0).tobytes()).digest()
