@@ -6,7 +6,6 @@ from typing import Any, Literal
 Method = Literal["auto", "weak", "strong"]
 Calibration = Literal["auto", "gaussian", "paper"]
 SolverName = Literal["auto", "exact", "ecos", "scs", "clarabel"]
-Algorithm = Literal["weak", "strong"]  # the paper's Algorithms 1 and 2
 FiniteCalibration = Literal["auto", "adaptive", "root-n", "localized"]
 SubsetCalibration = Literal["auto", "gaussian"]
 LossName = Literal["auto", "zero-one", "squared", "absolute"]

@@ -217,13 +217,14 @@ class SpuriousRegression(TheoremBounds):
 
 
 def _methods(estimator: Any) -> dict[str, Any]:
-    """Both algorithms, and empirical risk minimisation over the same class on each domain alone."""
+    """Every method, and empirical risk minimisation over the same class on each domain alone."""
 
     def alone(rows: Callable[[Draw], Any]) -> Callable[[Draw], Any]:
         return lambda draw: clone(estimator).fit(*rows(draw)[:2])
 
     return {
-        "strong": estimator,
+        "auto": estimator,
+        "strong": clone(estimator).set_params(method="strong"),
         "weak": clone(estimator).set_params(method="weak"),
         "source-only": alone(lambda draw: draw.sources["source"]),
         "target-only": alone(lambda draw: draw.target),

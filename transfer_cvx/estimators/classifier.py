@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from transfer_cvx._options import Algorithm, FiniteCalibration
+from transfer_cvx._options import FiniteCalibration, Method
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import predictions
 from transfer_cvx.estimators.selection import SelectionOptions, check_choices, select_from_models
@@ -29,8 +29,9 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         They must not have been trained on the rows given to `fit`, and stay fitted when this
         estimator is cloned. By default the class is every threshold on every feature, in either
         direction, for two classes.
-    method : {"strong", "weak"}
-        Algorithm 2 or Algorithm 1.
+    method : {"auto", "weak", "strong"}
+        "auto" weighs the source by how well it explains the target's rows, and stays in the
+        target's confidence set. The others are the paper's Algorithms 1 and 2.
     tau : float
         The chance that each confidence set fails.
     calibration : {"auto", "adaptive", "root-n", "localized"}
@@ -68,7 +69,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         self,
         candidates: Sequence[Any] | None = None,
         *,
-        method: Algorithm = "strong",
+        method: Method = "auto",
         tau: float = 0.05,
         calibration: FiniteCalibration = "auto",
         target: Hashable | None = None,
@@ -142,6 +143,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
         self.certificate_ = certify_finite(
             outcome,
             self._describe(self.estimator_),
+            self.method,
             self.calibration,
             self.tau,
             bound,

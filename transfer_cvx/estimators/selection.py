@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from transfer_cvx._options import Algorithm, FiniteCalibration, LossName, check_choice, check_tau
+from transfer_cvx._options import FiniteCalibration, LossName, Method, check_choice, check_tau
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_finite
@@ -27,7 +27,7 @@ class Selection:
     source_set, target_set : ndarray of int
         The candidates that each domain's rows could not rule out.
     inner_target_set : ndarray of int, or None
-        Where Algorithm 2 looks when those two sets are apart. None for Algorithm 1.
+        Where Algorithm 2 looks when those two sets are apart. None for the other methods.
     certificate : SelectionCertificate
     """
 
@@ -49,7 +49,7 @@ class Selection:
 class SelectionOptions(TypedDict, total=False):
     """The arguments that `select_from_models` passes to `select_from_losses`."""
 
-    method: Algorithm
+    method: Method
     tau: float
     calibration: FiniteCalibration
     max_loss: float | None
@@ -58,7 +58,7 @@ class SelectionOptions(TypedDict, total=False):
 def select_from_losses(
     source_losses: Any,
     target_losses: Any,
-    method: Algorithm = "strong",
+    method: Method = "auto",
     *,
     tau: float = 0.05,
     calibration: FiniteCalibration = "auto",
@@ -71,8 +71,9 @@ def select_from_losses(
     source_losses, target_losses : array of shape (rows, candidates), or None
         Each candidate's loss, at least 0, on rows that it was not trained on. None means that
         the domain has no rows.
-    method : {"strong", "weak"}
-        Algorithm 2 or Algorithm 1.
+    method : {"auto", "weak", "strong"}
+        "auto" weighs the source by how well it explains the target's rows, and stays in the
+        target's confidence set. The others are the paper's Algorithms 1 and 2.
     tau : float
         The chance that each confidence set fails.
     calibration : {"auto", "adaptive", "root-n", "localized"}
@@ -114,7 +115,7 @@ def select_from_losses(
         np.flatnonzero(outcome.source.members),
         np.flatnonzero(outcome.target.members),
         None if outcome.inner is None else np.flatnonzero(outcome.inner.members),
-        certify_finite(outcome, f"candidate {index}", calibration, tau, bound, assumption),
+        certify_finite(outcome, f"candidate {index}", method, calibration, tau, bound, assumption),
     )
 
 
@@ -173,6 +174,6 @@ def check_choices(
     calibration: str,
     calibrations: tuple[str, ...] = get_args(FiniteCalibration),
 ) -> None:
-    check_choice("method", method, get_args(Algorithm))
+    check_choice("method", method, get_args(Method))
     check_choice("calibration", calibration, calibrations)
     check_tau(tau)

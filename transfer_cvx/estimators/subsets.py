@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sized
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Self, get_args
 
@@ -10,14 +11,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from transfer_cvx._options import Algorithm, SolverName, SubsetCalibration
+from transfer_cvx._options import Method, SolverName, SubsetCalibration
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import pool, summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
+from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import ASSUMPTIONS
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.subsets.union import Columns, UnionOutcome, choose_subset
 
@@ -34,8 +37,9 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
     subsets : list of lists of column numbers or names, optional
         The rival sets of features. It pays when the source fits about equally well on several
         and only some suit the target. By default: all features, and all but each one.
-    method : {"strong", "weak"}
-        Algorithm 2 or Algorithm 1.
+    method : {"auto", "weak", "strong"}
+        "auto" weighs the source by how well it explains the target's rows, and stays in the
+        target's confidence set. The others are the paper's Algorithms 1 and 2.
     tau : float
         The chance that each confidence set fails.
     calibration : {"auto", "gaussian"}
@@ -79,7 +83,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         self,
         subsets: Iterable[Iterable[int | str]] | None = None,
         *,
-        method: Algorithm = "strong",
+        method: Method = "auto",
         tau: float = 0.05,
         calibration: SubsetCalibration = "auto",
         solver: SolverName = "auto",
@@ -105,7 +109,13 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         target, *sources = summarise(domains.every)
         family = _family(self.subsets, sample.n_features, sample.feature_names)
         source = pool(sources) if sources else None
-        outcome = choose_subset(source, target, domains.target_rows, family, settings)
+
+        def regress(columns: Columns, settings: Settings) -> Fit:
+            rows = sample.read()
+            rows = replace(rows, X=rows.X[:, columns], feature_names=None)
+            return pipeline.fit(Domains.split(rows, sample_domain, self.target), settings)
+
+        outcome = choose_subset(source, target, domains.target_rows, family, settings, regress)
         validate_data(self, X, skip_check_array=True)
         self.index_ = outcome.choice.hypothesis.subset
         self.support_ = np.isin(np.arange(sample.n_features), family[self.index_])
@@ -155,6 +165,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
             tau=self.tau,
             meets=overlap.common is not None,
             margin=math.sqrt(overlap.scale),
+            trust=outcome.trust,
             risk_bound=None,
             guarantee=guarantee,
         )

@@ -23,6 +23,9 @@ class SelectionCertificate(BaseCertificate):
         Whether the two confidence sets have a member in common.
     margin : float
         The factor on both sets' sizes at which they would just meet: at most 1 if they do.
+    trust : float or None
+        The weight that "auto" gave the source's evidence among the candidates, from 0 to 1. None
+        for the other methods.
     risk_bound : float or None
         A bound, with confidence `1 - tau`, on how far the choice's risk on new target rows
         exceeds the best candidate's, in the units of the loss. None if there is no such bound.
@@ -35,6 +38,7 @@ class SelectionCertificate(BaseCertificate):
     target_kept: int
     meets: bool
     margin: float
+    trust: float | None
 
     def findings(self) -> list[str]:
         return [
@@ -47,6 +51,12 @@ class SelectionCertificate(BaseCertificate):
     def _reason(self) -> str:
         if not (self.source_rows and self.target_rows):
             return f"The choice is the best on the {'source' if self.source_rows else 'target'}."
+        if self.trust is not None:
+            return (
+                f"The two sets {'meet' if self.meets else 'are apart'}, and the choice is in the "
+                f"target's. Its rows give the source's ranking a trust of {self.trust:g}, from 0 "
+                "(none) to 1 (full)."
+            )
         if self.meets:
             return "The two sets meet, and the choice is in both."
         taken = "own best" if self.method == "weak" else "near-best that the source likes most"
@@ -71,6 +81,7 @@ def certify_choice(source: FiniteSet, target: FiniteSet, **findings: Any) -> Sel
 def certify_finite(
     outcome: FiniteOutcome,
     chosen: str,
+    method: str,
     calibration: str,
     tau: float,
     risk_bound: float | None,
@@ -94,7 +105,8 @@ def certify_finite(
         outcome.source,
         outcome.target,
         chosen=chosen,
-        method="weak" if outcome.inner is None else "strong",
+        method=method,
+        trust=outcome.trust,
         calibration=calibration,
         tau=tau,
         meets=outcome.choice.overlap.common is not None,

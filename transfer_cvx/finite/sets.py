@@ -18,6 +18,7 @@ from transfer_cvx.finite.calibration import (
     weak_tolerance,
 )
 from transfer_cvx.finite.candidates import Scores
+from transfer_cvx.finite.trust import squared_z, weigh
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import Choice, Overlap
 
@@ -52,11 +53,16 @@ class FiniteSet:
         scale = float(np.maximum(self.strain(nearest), source.strain(nearest)).min())
         if not len(common):
             return Overlap(None, scale)
-        doubt = self._doubt(common) + SOURCE_SAY * source._doubt(common)
+        doubt = (squared_z(self.standings) + SOURCE_SAY * squared_z(source.standings))[common]
         return Overlap(self._least(common[at_most(doubt, doubt.min())], source), min(scale, 1.0))
 
     def best_for(self, source: "FiniteSet") -> int:
         return self._least(np.flatnonzero(self.members), source)
+
+    def most_probable(self, source: Standings, target: Standings) -> tuple[int, float]:
+        """The default rule's member of this set, and its trust in the source."""
+        trust, doubt = weigh(source, target)
+        return least(np.flatnonzero(self.members), doubt, self.rank, source.excess), trust
 
     def _least(self, among: NDArray[np.intp], source: "FiniteSet") -> int:
         return least(among, source.standings.excess, self.standings.excess, self.rank)
@@ -68,20 +74,16 @@ class FiniteSet:
         with np.errstate(divide="ignore"):
             return np.divide(excess, tolerance, out=np.zeros_like(excess), where=excess > 0)
 
-    def _doubt(self, among: NDArray[np.intp]) -> Array:
-        """The squared z-score by which each of these trails the sample's best."""
-        excess, distance = self.standings.excess[among], self.standings.distance[among]
-        return self.standings.rows * excess**2 / np.where(distance > 0, distance, 1.0)
-
 
 @dataclass(frozen=True)
 class FiniteOutcome:
-    """An algorithm's choice and the sets behind it. `inner` is for Algorithm 2 only."""
+    """A choice and the sets behind it. `inner` is for Algorithm 2, and `trust` for "auto"."""
 
     choice: Choice[int]
     source: FiniteSet
     target: FiniteSet
     inner: FiniteSet | None
+    trust: float | None = None
 
 
 def choose(
@@ -93,7 +95,7 @@ def choose(
     tau: float,
     rank: NDArray[Any] | None = None,
 ) -> FiniteOutcome:
-    """Form each domain's sets, and run Algorithm 1 ("weak") or 2 ("strong") on them."""
+    """Form each domain's sets, and run the default rule, Algorithm 1 or Algorithm 2 on them."""
     rank = np.zeros(len(source.risks)) if rank is None else rank
     theirs, ours = stand(source, target, rank, kind), stand(target, source, rank, kind)
     source_set = FiniteSet(theirs, weak_tolerance(theirs, calibration, tau), rank)
@@ -101,6 +103,10 @@ def choose(
         outer, inner = (FiniteSet(ours, t, rank) for t in strong_tolerances(ours, calibration, tau))
     else:
         outer = inner = FiniteSet(ours, weak_tolerance(ours, calibration, tau), rank)
+    if method == "auto":
+        index, trust = outer.most_probable(theirs, ours)
+        overlap = outer.overlap(source_set)
+        return FiniteOutcome(Choice(index, overlap), source_set, outer, None, trust)
     choice = algorithms.choose(method, outer, inner, source_set)
     return FiniteOutcome(choice, source_set, outer, inner if method == "strong" else None)
 

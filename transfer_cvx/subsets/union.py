@@ -5,7 +5,7 @@ trail the best by more than chance explains, and within it the usual ellipsoid.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.finite.calibration import weak_tolerance
 from transfer_cvx.finite.sets import FiniteSet, least, stand
 from transfer_cvx.geometry.algorithms import WIDENING, Choice, Overlap, choose
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.quadratic import Quadratic
@@ -26,6 +27,8 @@ from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
 
 Columns = NDArray[np.intp]
+# The risk, in variances of y, given to a fit with no spare rows: any other fit is preferred.
+NO_FORECAST = 1e6
 
 
 class Member(NamedTuple):
@@ -104,7 +107,7 @@ class UnionOutcome:
     """An algorithm's choice, as a `point` in the `frame` of all columns, and the sets behind it.
 
     `reach` bounds the mean squared distance, on the target's rows, from `point` to any member of
-    the target's set.
+    the target's set. `trust` is the default rule's.
     """
 
     choice: Choice[Member]
@@ -113,6 +116,7 @@ class UnionOutcome:
     source: UnionSet
     target: UnionSet
     reach: float
+    trust: float | None
 
 
 def choose_subset(
@@ -121,8 +125,12 @@ def choose_subset(
     rows: Sample | None,
     family: Sequence[Columns],
     settings: Settings,
+    regress: Callable[[Columns, Settings], Fit],
 ) -> UnionOutcome:
-    """Form each domain's union, and run Algorithm 1 or 2 on them. `rows` are the target's."""
+    """Form each domain's union, and run the method on them. `rows` are the target's.
+
+    For "auto", the rule of finite classes chooses the subset, and `regress` fits its columns.
+    """
     frame = Frame.around(target, source, settings.fit_intercept)
     # Half of each domain's chance of failure goes to the ellipsoids, half to dropping subsets.
     settings = replace(settings, tau=settings.tau / 2)
@@ -130,14 +138,67 @@ def choose_subset(
     ours, our_parts = _assess(target, rows, frame, family, settings)
     source_set = _union(theirs, ours, their_parts, settings.tau)
     target_set = _union(ours, theirs, our_parts, settings.tau)
+    trust = None
     if source is None:
         choice = Choice(target_set.best, Overlap(target_set.best, 0.0))
+    elif settings.method == "auto":
+        forecast = stand(
+            _forecast(ours, theirs, our_parts), theirs, target_set.subsets.rank, "unbounded"
+        )
+        at, trust = target_set.subsets.most_probable(source_set.subsets.standings, forecast)
+        fit = regress(family[at], settings)
+        estimate = _local(frame, family[at]).point(fit.intercept, fit.coef)
+        choice = Choice(Member(at, _into(our_parts[at], estimate)), target_set.overlap(source_set))
     else:
         choice = choose(settings.method, target_set, target_set.resized(1 / WIDENING), source_set)
     point = _embed(choice.hypothesis.point, family[choice.hypothesis.subset], frame)
     radii = np.sqrt(ours.apart(point)) + np.sqrt([part.bound for part in our_parts])
     reach = float(radii[target_set.subsets.members].max()) ** 2
-    return UnionOutcome(choice, point, frame, source_set, target_set, reach)
+    return UnionOutcome(choice, point, frame, source_set, target_set, reach, trust)
+
+
+def _forecast(target: SubsetScores, source: SubsetScores, parts: list[LinearSet]) -> SubsetScores:
+    """Each subset's risk on new target rows, by the better of two fits.
+
+    One is the target's own. The other is the source's, with its level and scale refitted, which
+    a few rows can judge. For k parameters fitted to n rows, and g the source's least risk:
+
+        risk = (n residual + g) / m * (1 + k / m),        m = n - k + 1
+    """
+    whole, first = target.whole, target.whole.first_slope
+    shape = whole.root[first:, first:]
+    seen, slopes = source.points[:, first:] @ shape.T, source.points[:, first:]
+    length = np.square(seen).sum(axis=1)
+    scale = seen @ (shape @ whole.slopes) / np.where(length > 0, length, np.inf)
+    rescaled = np.array([whole.with_slopes(own) for own in scale[:, None] * slopes])
+    guess = min(source.risks.min(), 1.0)  # the target's y has variance 1 in the frame
+
+    def risks(points: Array, parameters: Array | int) -> Array:
+        residual = whole.residual + replace(target, points=points).apart(whole.center)
+        spare = np.maximum(target.rows - parameters, 0) + 1
+        return np.where(
+            spare > 1,
+            (target.rows * residual + guess) / spare * (1 + parameters / spare),
+            NO_FORECAST,
+        )
+
+    own = risks(target.points, np.array([len(part.form.root) for part in parts]))
+    borrowed = risks(rescaled, first + 1)
+    points = np.where((own < borrowed)[:, None], target.points, rescaled)
+    return SubsetScores(whole, points, np.minimum(own, borrowed))
+
+
+def _into(part: LinearSet, point: Array) -> Array:
+    """`point`, moved straight towards the ellipsoid's centre until it is inside."""
+    excess = part.form.squared_distance(point)
+    if excess <= part.bound:
+        return point
+    return part.best + (point - part.best) * math.sqrt(part.bound / excess)
+
+
+def _local(frame: Frame, columns: Columns) -> Frame:
+    keep = np.append(columns, -1)
+    return Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
 
 
 def _assess(
@@ -153,8 +214,7 @@ def _assess(
         X = as_dense(rows.X)
     parts, points, risks = [], [], []
     for columns in family:
-        keep = np.append(columns, -1)
-        local = Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
+        local = _local(frame, columns)
         own_rows = None if rows is None else replace(rows, X=X[:, columns])
         fit = Quadratic.of(moments and moments.of_columns(columns), local)
         fit = judged(fit, local, own_rows)
