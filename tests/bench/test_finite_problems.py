@@ -21,8 +21,8 @@ def mean_risks(problem, repeats, names=None):
 
 @pytest.mark.parametrize("problem", [SpuriousClassification(), SpuriousRegression()])
 def test_the_adaptive_choice_has_under_half_the_risk_of_either_domain_alone(problem):
-    risk = mean_risks(problem, 20, ["strong", "source-only", "target-only"])
-    assert risk["strong"] < min(risk["source-only"], risk["target-only"]) / 2
+    risk = mean_risks(problem, 20, ["auto", "strong", "source-only", "target-only"])
+    assert max(risk["auto"], risk["strong"]) < min(risk["source-only"], risk["target-only"]) / 2
 
 
 def test_the_strong_modulus_is_strictly_smaller_at_the_sizes_of_proposition_6s_sets():

@@ -65,7 +65,7 @@ def test_the_certified_bound_covers_new_rows():
     assert max(bounds) < 0.35
 
 
-@pytest.mark.parametrize("method", ["weak", "strong"])
+@pytest.mark.parametrize("method", ["auto", "weak", "strong"])
 def test_order_units_and_label_names_change_nothing(method):
     for seed in range(25):
         rng = np.random.default_rng(seed)

@@ -29,7 +29,7 @@ def sets(selection, names):
     return [set(names[kept].tolist()) for kept in (selection.source_set, selection.target_set)]
 
 
-@pytest.mark.parametrize("method", ["weak", "strong"])
+@pytest.mark.parametrize("method", ["auto", "weak", "strong"])
 @pytest.mark.parametrize(
     ("kind", "calibration"),
     [("squared", "auto"), *((kind, c) for kind in ("zero-one", "graded") for c in CALIBRATIONS)],
@@ -103,7 +103,7 @@ def test_a_few_huge_target_losses_rule_out_the_sources_favourite(blunder):
 
 
 @pytest.mark.parametrize("calibration", CALIBRATIONS)
-@pytest.mark.parametrize("method", ["weak", "strong"])
+@pytest.mark.parametrize("method", ["auto", "weak", "strong"])
 def test_one_domain_one_row_or_one_candidate(method, calibration):
     losses = np.array([[1, 0, 1], [1, 0, 0], [0, 0, 1]])
     for source, target, index in [

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import f
 from sklearn.linear_model import LinearRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -118,3 +119,56 @@ def test_a_family_too_large_to_hold_is_refused():
 def test_bad_subsets_are_named(subsets, cause):
     with pytest.raises(ValueError, match=cause):
         SubsetTransferRegressor(subsets).fit(*sample(0))
+
+
+def blocks(rng, rows, source):
+    """The target's y depends on columns 0 to 2. `source` makes the source's from X and that y."""
+    X = rng.normal(size=(500 + rows, 6))
+    y = X[:, :3].sum(axis=1) + 0.5 * rng.normal(size=len(X))
+    y[:500] = source(X[:500], y[:500])
+    return X, y, np.repeat([1, -1], [500, rows])
+
+
+def error(model):
+    return model.intercept_**2 + np.square(model.coef_ - [1, 1, 1, 0, 0, 0]).sum()
+
+
+@pytest.mark.parametrize(
+    ("source", "most"),
+    [
+        (lambda X, y: y + 20, 0.6),
+        (lambda X, y: 100 * y, 1.1),
+        (lambda X, y: -y, 1.1),
+        (lambda X, y: y + X[:, 3:].sum(axis=1) - X[:, :3].sum(axis=1), 1.3),
+    ],
+    ids=["intercept", "units", "flipped", "other features"],
+)
+def test_a_wrong_source_does_the_default_little_harm(source, most):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(12):
+        X, y, domain = blocks(rng, 12, source)
+        both, alone = SubsetTransferRegressor().fit(X, y, domain), LinearRegression()
+        errors.append([error(both), error(alone.fit(X[500:], y[500:]))])
+    assert np.divide(*np.mean(errors, axis=0)) < most
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_rows_too_few_to_fit_a_subset_still_judge_the_sources_fits(unit):
+    rng, chosen = np.random.default_rng(0), []
+    for _ in range(20):
+        X, y, domain = blocks(rng, 4, lambda X, y, unit=unit: unit * y)
+        X[:500, 3:] = X[:500, :3] + 0.01 * rng.normal(size=(500, 3))
+        chosen.append(SubsetTransferRegressor([[3, 4, 5], [0, 1, 2]]).fit(X, y, domain).index_)
+    assert np.mean(chosen) >= 0.8
+
+
+def test_the_default_stays_in_the_targets_ellipsoid():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        X, y, domain = blocks(rng, 6, lambda X, y: y)
+        model = SubsetTransferRegressor([[0, 1, 2]], tau=0.9, calibration="gaussian")
+        ours, own = model.fit(X, y, domain).predict(X[500:]), X[500:, :3]
+        theirs = LinearRegression().fit(own, y[500:]).predict(own)
+        bound = 4 * f.isf(0.45, 4, 2) * np.square(y[500:] - theirs).sum() / 2
+        shares.append(np.square(ours - theirs).sum() / bound)
+    assert max(shares) == pytest.approx(1)

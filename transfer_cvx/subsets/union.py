@@ -25,10 +25,9 @@ from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.subsets.scores import SubsetScores, forecast
 
 Columns = NDArray[np.intp]
-# The risk, in variances of y, given to a fit with no spare rows: any other fit is preferred.
-NO_FORECAST = 1e6
 
 
 class Member(NamedTuple):
@@ -76,33 +75,6 @@ class UnionSet:
 
 
 @dataclass(frozen=True)
-class SubsetScores:
-    """Each subset's least-squares `points` on one domain, scored from moments alone."""
-
-    whole: Quadratic
-    points: Array
-    risks: Array
-
-    @property
-    def rows(self) -> int:
-        return round(self.whole.effective_count)
-
-    @property
-    def size(self) -> int:
-        return len(self.risks)
-
-    def apart(self, point: Array) -> Array:
-        """The mean squared difference between each subset's predictions and those of `point`."""
-        return np.square((self.points - point) @ self.whole.root.T).sum(axis=1)
-
-    def distances(self, index: int) -> Array:
-        # A difference of squared residuals is their difference times their sum, and this is the
-        # variance of that product if both are Gaussian.
-        apart, risks = self.apart(self.points[index]), self.risks
-        return apart * abs(2 * (risks + risks[index]) - apart) + (risks - risks[index]) ** 2
-
-
-@dataclass(frozen=True)
 class UnionOutcome:
     """An algorithm's choice, as a `point` in the `frame` of all columns, and the sets behind it.
 
@@ -142,10 +114,9 @@ def choose_subset(
     if source is None:
         choice = Choice(target_set.best, Overlap(target_set.best, 0.0))
     elif settings.method == "auto":
-        forecast = stand(
-            _forecast(ours, theirs, our_parts), theirs, target_set.subsets.rank, "unbounded"
-        )
-        at, trust = target_set.subsets.most_probable(source_set.subsets.standings, forecast)
+        ahead = forecast(ours, theirs, np.array([len(part.form.root) for part in our_parts]))
+        standings = stand(ahead, theirs, target_set.subsets.rank, "unbounded")
+        at, trust = target_set.subsets.most_probable(source_set.subsets.standings, standings)
         fit = regress(family[at], settings)
         estimate = _local(frame, family[at]).point(fit.intercept, fit.coef)
         choice = Choice(Member(at, _into(our_parts[at], estimate)), target_set.overlap(source_set))
@@ -155,37 +126,6 @@ def choose_subset(
     radii = np.sqrt(ours.apart(point)) + np.sqrt([part.bound for part in our_parts])
     reach = float(radii[target_set.subsets.members].max()) ** 2
     return UnionOutcome(choice, point, frame, source_set, target_set, reach, trust)
-
-
-def _forecast(target: SubsetScores, source: SubsetScores, parts: list[LinearSet]) -> SubsetScores:
-    """Each subset's risk on new target rows, by the better of two fits.
-
-    One is the target's own. The other is the source's, with its level and scale refitted, which
-    a few rows can judge. For k parameters fitted to n rows, and g the source's least risk:
-
-        risk = (n residual + g) / m * (1 + k / m),        m = n - k + 1
-    """
-    whole, first = target.whole, target.whole.first_slope
-    shape = whole.root[first:, first:]
-    seen, slopes = source.points[:, first:] @ shape.T, source.points[:, first:]
-    length = np.square(seen).sum(axis=1)
-    scale = seen @ (shape @ whole.slopes) / np.where(length > 0, length, np.inf)
-    rescaled = np.array([whole.with_slopes(own) for own in scale[:, None] * slopes])
-    guess = min(source.risks.min(), 1.0)  # the target's y has variance 1 in the frame
-
-    def risks(points: Array, parameters: Array | int) -> Array:
-        residual = whole.residual + replace(target, points=points).apart(whole.center)
-        spare = np.maximum(target.rows - parameters, 0) + 1
-        return np.where(
-            spare > 1,
-            (target.rows * residual + guess) / spare * (1 + parameters / spare),
-            NO_FORECAST,
-        )
-
-    own = risks(target.points, np.array([len(part.form.root) for part in parts]))
-    borrowed = risks(rescaled, first + 1)
-    points = np.where((own < borrowed)[:, None], target.points, rescaled)
-    return SubsetScores(whole, points, np.minimum(own, borrowed))
 
 
 def _into(part: LinearSet, point: Array) -> Array:
