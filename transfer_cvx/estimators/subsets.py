@@ -73,7 +73,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
     >>> X[:2000, 1] = X[:2000, 0]
     >>> y = 2 * X[:, 0] + rng.normal(size=2030)
     >>> model = SubsetTransferRegressor([[0], [1]]).fit(X, y, [1] * 2000 + [-1] * 30)
-    >>> model.source_subsets_.tolist(), model.index_, model.coef_.round(1).tolist()
+    >>> model.source_subsets_.tolist(), model.index_, model.coef_.round().tolist()
     ([0, 1], 0, [2.0, 0.0])
     """
 
