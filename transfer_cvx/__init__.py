@@ -14,7 +14,7 @@ _HOMES = {
     "NormBall": "geometry.constraints",
     "PaperConstants": "linear.calibration",
     "Rows": "data.sample",
-    "SolverError": "geometry.solvers.check",
+    "SolverError": "_errors",
     "SubsetTransferRegressor": "estimators.subsets",
     "SumTo": "geometry.constraints",
     "TargetKFold": "estimators.splitter",
@@ -31,6 +31,7 @@ _HOMES = {
 
 # Type checkers must not see `__getattr__`, or they would accept any name.
 if TYPE_CHECKING:
+    from transfer_cvx._errors import SolverError as SolverError
     from transfer_cvx.data.moments import Moments as Moments
     from transfer_cvx.data.sample import Rows as Rows
     from transfer_cvx.datasets import load_flights as load_flights
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
     from transfer_cvx.geometry.constraints import NormBall as NormBall
     from transfer_cvx.geometry.constraints import SumTo as SumTo
     from transfer_cvx.geometry.ellipsoid import Ellipsoid as Ellipsoid
-    from transfer_cvx.geometry.solvers.check import SolverError as SolverError
     from transfer_cvx.linear.calibration import PaperConstants as PaperConstants
     from transfer_cvx.tables.saving import load_model as load_model
     from transfer_cvx.tables.saving import load_moments as load_moments

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from transfer_cvx import __version__
+from transfer_cvx._errors import SolverError
 from transfer_cvx.cli import bench, compare, fit, predict, summarize
 
 COMMANDS = (fit, predict, compare, summarize, bench)
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough; Python must not flush to it at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, SolverError) as error:
         filename = getattr(error, "filename", None)
         message = f"{filename}: {getattr(error, 'strerror', '')}" if filename else str(error)
         print("transfer-cvx: error:", *message.splitlines(), file=sys.stderr)

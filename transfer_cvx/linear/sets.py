@@ -106,11 +106,8 @@ class LinearClass:
         best = least_member(form, self.solver, self.hypotheses)
         level = self.settings.calibration, self.settings.tau
         bound, core = calibrate(fit, self.frame, *level, rows, source, best)
-        if (
-            self.hypotheses is not None
-            and (floor := THINNEST * form.squared_distance(best)) > bound
-        ):
-            bound = core = floor
+        floor = THINNEST * form.squared_distance(best)  # 0 without constraints
+        bound, core = max(bound, floor), max(core, floor)
         return LinearSet(form, bound, core, fit.count, best, self.solver, self.hypotheses)
 
 

@@ -1,6 +1,7 @@
 """Convex programs over two ellipsoids: one problem type, several solvers, one checker."""
 
-from transfer_cvx.geometry.solvers.check import Answer, SolverError, check
+from transfer_cvx._errors import SolverError
+from transfer_cvx.geometry.solvers.check import Answer, check
 from transfer_cvx.geometry.solvers.exact import ExactSolver
 from transfer_cvx.geometry.solvers.problem import HypothesisClass, Pair, Problem, Solution, Solver
 

@@ -1,41 +1,33 @@
-"""Remark 15's programs through cvxpy, for ECOS, SCS and Clarabel.
+"""Remark 15's programs for ECOS, SCS and Clarabel.
 
 Conic solvers test absolute residuals, so in the user's units they call disjoint sets feasible.
 Here the variable is a scaled step from a good starting point, and every term is of order 1.
+An answer that the checker finds rough is the starting point of another round.
 """
 
 import math
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-import cvxpy as cp
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import block_diag
 
+from transfer_cvx._errors import SolverError
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.solvers.check import SolverError
+from transfer_cvx.geometry.solvers.backends import Program, cone_maxima, run, widened
+from transfer_cvx.geometry.solvers.check import check, gap_allowed
+from transfer_cvx.geometry.solvers.cones import Cones, standard_form
 from transfer_cvx.geometry.solvers.exact import LOG_RANGE, Path
-from transfer_cvx.geometry.solvers.problem import Pair, Problem, Solution
+from transfer_cvx.geometry.solvers.problem import Duals, Pair, Problem, Solution
 
-SETTINGS: dict[str, dict[str, float]] = {
-    "ecos": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10, "max_iters": 200},
-    "scs": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 50_000},
-    "clarabel": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
-}
-LAST_RESORT = {"clarabel": {"accept_unknown": 1.0}}  # its best point so far, for the checker
 INSIDE = 1 - 2e-7  # aim within a bound by more than the solvers' error
-TIE_BREAK = 1e-6  # weight of the pull towards 0 along directions that neither form sees
-VIOLATION = 1e-8
-# How far the class is from an unconstrained fit is not known beforehand, so these are tried.
-REACHES = (1.0, 1e4, 1e8, 1e12, 1e16)
+TIE_BREAK = 1e-6  # weight of the pull along directions that neither form sees
+SHARP = 0.01  # an answer that uses this share of the gap allowed needs no further round
+# Each round's length of step, and whether it whitens the forms. Whitening hands their
+# conditioning to the constraints, and which of the two bears it better is not known beforehand.
+ROUNDS = [(zoom, whiten) for zoom in (1.0, 1e-2, 1e-4, 1.0, 1e-3, 1e-6) for whiten in (False, True)]
+PROJECTIONS = 8
 
 Units = tuple[float, float]
-
-
-class _InfeasibleError(SolverError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -43,126 +35,180 @@ class ConicSolver:
     name: str
 
     def solve(self, problem: Problem) -> Solution:
-        pair = problem.pair
-        if pair.hypotheses is None or pair.members is not None:
-            return self._solve_from(problem, *_start(problem))
-        failures = []
-        for reach in REACHES:
+        pair, origin = problem.pair, _start(problem)
+        cones = standard_form(pair.hypotheses, len(origin), self.name)
+        x = widened(origin[None], cones.A.shape[1])[0]
+        inside = cones.holds(origin)
+        if inside and problem.is_projection and not problem.objective(pair.excess(origin)):
+            prices = problem.weights or (0.0, 0.0)
+            return Solution(origin, 1.0, Duals(prices, cones, 0 * cones.b, x[len(origin) :]))
+        if not inside or len(x) > len(origin):
+            x = self._member_near(x, cones)
+        best, least, pull = None, math.inf, True
+        failure = SolverError(f"{self.name} found no answer; try another solver.")
+        for zoom, whiten in ROUNDS:
+            found = self._step(problem, cones, x, zoom, whiten or not pair.hypotheses, pull)
+            if found is None:
+                continue
+            (x, solution), pull = found, False
             try:
-                return self._solve_from(problem, pair.first.center, (reach, reach))
+                answer = check(problem, solution)
             except SolverError as error:
-                failures.append(error)
-        if all(isinstance(error, _InfeasibleError) for error in failures[:2]):
+                failure = error
+                continue
+            gap = (answer.value - answer.lower) / gap_allowed(problem, answer.value)
+            if gap < least:
+                best, least = solution, gap
+            if gap < SHARP:
+                break
+        if best is None:
+            raise failure
+        return best
+
+    def _member_near(self, x: Array, cones: Cones) -> Array:
+        """Project onto the class, in steps as long as the violation, so that none is too small."""
+        size, dims, refuted, stretch = cones.variable.size, cones.dims, False, 1.0
+        # Any member will do, so each coordinate is measured as the constraints measure it.
+        widths = np.abs(cones.A[:, :size]).max(axis=0)
+        unit = _with_auxiliaries(np.diag(1 / np.maximum(widths, 1.0)), cones)
+        length = cone_maxima(np.abs(cones.A @ unit).max(axis=1), dims)
+        for _ in range(PROJECTIONS):
+            slack = cones.b - cones.A @ x
+            miss = _misses(slack, cones)[length > 0] / length[length > 0]
+            reach = stretch * (miss.max(initial=0) or 1.0)
+            basis = reach * unit
+            program = Program(np.eye(size, len(x)), 0 * x, cones.A @ basis, slack, dims)
+            step, z = run(self.name, program)
+            if step is None:
+                refuted, stretch = refuted or program.refuted_by(z), stretch * 1e3
+                continue
+            x, stretch = x + basis @ step, 1.0
+            if cones.holds(x[:size]):
+                return x
+        if refuted:
             raise ValueError(
                 "The bounds and constraints contradict each other: no coefficients satisfy them "
                 "all. Remove or loosen one."
             )
-        raise failures[-1]
+        raise SolverError(
+            f"{self.name} found no coefficients within the bounds and constraints, which may "
+            "narrowly contradict each other. Loosen one, or try another solver."
+        )
 
-    def _solve_from(self, problem: Problem, origin: Array, units: Units) -> Solution:
-        pair = problem.pair
-        point, excesses, tie_break = _scaled(pair, origin, units)
+    def _step(
+        self, problem: Problem, cones: Cones, x: Array, zoom: float, whiten: bool, pull: bool
+    ) -> tuple[Array, Solution] | None:
+        """Solve for a step from `x`. With `pull`, ties go to the point nearest 0, else to `x`."""
+        pair, size = problem.pair, cones.variable.size
+        origin, units = x[:size], _units(problem, x[:size])
+        basis = zoom * _basis(pair, origin, units, whiten)
+        full = _with_auxiliaries(basis, cones)
+        width = full.shape[1] + (problem.weights is None)  # feasibility's slack comes last
+
+        # Over its unit, each excess is level + zoom * (slope @ step + |root @ step|^2).
+        levels, slopes, roots = np.divide(pair.excess(origin), units), [], []
+        for form, unit in zip((pair.first, pair.second), units, strict=True):
+            root = widened(form.root @ basis, width) / math.sqrt(unit * zoom)
+            slopes.append(2 * form.root.dot(origin - form.center) / math.sqrt(unit * zoom) @ root)
+            roots.append(root)
         if problem.weights is None:
-            objective: Any = cp.Variable()
-            prices = [0.0, 0.0]
-            limits = {side: excesses[side] <= objective for side in (0, 1)}
+            last = np.eye(1, width, width - 1)[0]
+            prices, cost, total = np.zeros(2), last, 1.0
+            slopes = [slope - last for slope in slopes]
+            limits = dict.fromkeys((0, 1), levels.max())
         else:
-            prices = [weight * unit for weight, unit in zip(problem.weights, units, strict=True)]
-            prices = [price / sum(prices) for price in prices]
-            objective = sum(price * q for price, q in zip(prices, excesses, strict=True) if price)
+            total = float(np.dot(problem.weights, units))
+            prices = np.multiply(problem.weights, units) / total
+            cost = prices @ slopes
             limits = {
-                side: excesses[side] <= INSIDE * bound / units[side]
-                for side, bound in enumerate(problem.bounds)
-                if bound < math.inf
+                k: INSIDE * b / units[k] for k, b in enumerate(problem.bounds) if b < math.inf
             }
-        self._run(objective + tie_break, [*limits.values(), *(pair.hypotheses or _free)(point)])
-        for side, limit in limits.items():
-            prices[side] += np.ravel(limit.dual_value)[0]
-        first, second = (math.log(max(p, 1e-300) / u) for p, u in zip(prices, units, strict=True))
-        multiplier = math.exp(min(max(second - first, -LOG_RANGE), LOG_RANGE))
-        return Solution(self._onto_class(pair, point.value), multiplier)
+        unseen = (
+            pair.unseen.T
+            * math.sqrt(TIE_BREAK / zoom)
+            / max(1.0, np.abs(origin).max(), np.abs(basis).max())
+        )
+        tie = widened(unseen @ basis, width)
+        cost = cost + 2 * pull * (unseen @ origin) @ tie
+        squares = [math.sqrt(p) * root for p, root in zip(prices, roots, strict=True) if p]
 
-    def _onto_class(self, pair: Pair, point: Array) -> Array:
-        """Remove what violation of the side constraints is left, by the shortest step."""
-        hypotheses = pair.hypotheses or _free
-        for _ in range(3):
-            violations = [(np.max(c.violation()), c) for c in hypotheses(cp.Constant(point))]
-            worst = max((v for v, c in violations if v > VIOLATION * _size(c)), default=0.0)
-            if not worst:
-                return point
-            step = cp.Variable(len(point))
-            moved = point + math.sqrt(worst) * step
-            self._run(cp.norm(step), hypotheses(moved))
-            point = moved.value
-        raise SolverError(f"{self.name} broke a constraint; try another solver.")
+        slack = cones.b - cones.A @ x
+        if cones.holds(origin):  # forgive its rounding, which a short step could not mend
+            linear = cones.dims.zero + cones.dims.nonneg
+            slack[:linear] = slack[:linear].clip(0)
+            slack[: cones.dims.zero] = 0
+        rows = widened(cones.A @ full, width)
+        programs = [Program(np.vstack([*squares, tie]), cost, rows, slack, cones.dims)]
+        for k, limit in limits.items():
+            programs.append(programs[-1].limited(roots[k], slopes[k], (limit - levels[k]) / zoom))
+        step, z = run(self.name, programs[-1])
+        if step is None or np.abs(step).max() > 1e15:
+            return None
 
-    def _run(self, objective: Any, constraints: list[Any]) -> None:
-        program = cp.Problem(cp.Minimize(objective), constraints)
-        # A solver that stalls short of our tolerances may still reach its own.
-        for settings in (SETTINGS[self.name], LAST_RESORT.get(self.name, {})):
-            with warnings.catch_warnings(), suppress(cp.SolverError):
-                warnings.filterwarnings(
-                    "ignore", "Solution may be inaccurate"
-                )  # the checker judges
-                program.solve(solver=self.name.upper(), warm_start=False, **settings)
-                break
-        if program.status not in cp.settings.SOLUTION_PRESENT:
-            kind = _InfeasibleError if "infeasible" in str(program.status) else SolverError
-            raise kind(f"{self.name} ended as {program.status or 'failed'}; try another solver.")
+        for k in reversed(limits):
+            price, z = programs.pop().unlimited(z)
+            prices[k] += price
+        x = x + full @ step[: full.shape[1]]
+        first, second = total * np.maximum(prices, 1e-100) / units
+        multiplier = math.exp(np.clip(math.log(second) - math.log(first), -LOG_RANGE, LOG_RANGE))
+        duals = Duals((first, second), cones, total * zoom * z, x[size:])
+        return x, Solution(x[:size], multiplier, duals)
 
 
-def _free(point: Any) -> list[Any]:
-    return []
+def _misses(slack: Array, cones: Cones) -> Array:
+    """How far each row is from its cone, roughly."""
+    miss, zero = np.abs(slack), cones.dims.zero
+    miss[zero:] = np.abs(cones.into_dual_cone(slack) - slack)[zero:]  # these cones are self-dual
+    return miss
 
 
-def _size(constraint: Any) -> float:
-    return max(1.0, *(np.abs(side.value).max() for side in constraint.args))
+def _with_auxiliaries(basis: Array, cones: Cones) -> Array:
+    """Extend a basis, with each auxiliary variable's step as long as those it shares a cone with."""
+    seen, auxiliary = np.hsplit(cones.A, [len(basis)])
+    length = cone_maxima(np.abs(seen @ basis).max(axis=1), cones.dims)[:, None]
+    steps = (length / np.where(auxiliary, np.abs(auxiliary), np.inf)).max(axis=0)
+    return block_diag(basis, np.diag(np.where(steps > 0, steps, steps.max(initial=0) or 1.0)))
 
 
-def _start(problem: Problem) -> tuple[Array, Units]:
-    """A point of about the right excesses, and a unit for each excess there."""
+def _start(problem: Problem) -> Array:
+    """A point of about the right excesses."""
     pair, steps = problem.pair, np.exp(np.arange(-40.0, 41.0))
-    if pair.members is None:
+    if pair.members is not None:
+        trials = [(pair.members[0] + m * pair.members[1]) / (1 + m) for m in steps]
+    elif pair.hypotheses is None:
         path = Path(pair)
         trials = [path.point(m) for m in steps]
     else:
-        trials = [(pair.members[0] + m * pair.members[1]) / (1 + m) for m in steps]
+        return pair.first.center
 
     def badness(point: Array) -> tuple[float, float]:
         excess = pair.excess(point)
         outside = max(1.0, *(q / b for q, b in zip(excess, problem.bounds, strict=True)))
         return outside, problem.objective(excess)
 
-    origin = min(trials, key=badness)
-    excess, (b1, b2) = pair.excess(origin), problem.bounds
+    return min(trials, key=badness)
+
+
+def _units(problem: Problem, origin: Array) -> Units:
+    """The size of each excess near `origin`."""
+    pair, (b1, b2) = problem.pair, problem.bounds
     if problem.weights is None:
-        slack = max(problem.objective(excess), 1.0)
-        return origin, (b1 * slack, b2 * slack)
-    least = min(b1, b2, 1.0)
-    return origin, (
+        slack = max(problem.objective(pair.excess(origin)), 1.0)
+        return b1 * slack, b2 * slack
+    least = 1e-14 if problem.is_projection else min(b1, b2, 1.0)
+    return (
         b1 if b1 < math.inf else max(pair.first.squared_distance(origin), least),
         b2 if b2 < math.inf else max(pair.second.squared_distance(origin), least),
     )
 
 
-def _scaled(pair: Pair, origin: Array, units: Units) -> tuple[Any, list[Any], Any]:
-    """The point, each excess over its unit, and the tie-break, as cvxpy expressions."""
-    pencil, forms = pair.pencil, (pair.first, pair.second)
-    if pair.hypotheses is None and len(pencil.first):
-        basis = pencil.basis / np.sqrt(pencil.first / units[0] + pencil.second / units[1])
-    else:  # whitening would hand the forms' conditioning to the constraints, which bear it worse
-        curvature = (pair.first.matrix / units[0] + pair.second.matrix / units[1]).diagonal()
-        basis = np.diag(np.where(curvature > 0, curvature, 1.0) ** -0.5)
-    step = cp.Variable(basis.shape[1])
-    point, excesses = origin + basis @ step, []
-    for form, excess, unit in zip(forms, pair.excess(origin), units, strict=True):
-        root = form.root @ basis / math.sqrt(unit)
-        slope = 2 * form.root.dot(origin - form.center) / math.sqrt(unit) @ root
-        excesses.append(
-            excess / unit + slope @ step + (cp.sum_squares(root @ step) if len(root) else 0)
-        )
-    if basis.shape[1] == len(pencil.first):
-        return point, excesses, 0
-    unseen = null_space(pencil.cobasis) if len(pencil.first) else np.eye(len(origin))
-    reach = max(1.0, basis.max(), np.abs(origin @ unseen).max())
-    return point, excesses, TIE_BREAK * cp.sum_squares(unseen.T / reach @ point)
+def _basis(pair: Pair, origin: Array, units: Units, whiten: bool) -> Array:
+    """Steps that change the excesses by about their units."""
+    pencil = pair.pencil
+    if whiten:
+        seen = pencil.basis / np.sqrt(pencil.first / units[0] + pencil.second / units[1])
+        if pair.hypotheses is None and seen.size:
+            return seen
+        return np.hstack([seen, pair.unseen * max(1.0, np.abs(origin).max())])
+    curvature = (pair.first.matrix / units[0] + pair.second.matrix / units[1]).diagonal()
+    return np.diag(np.where(curvature > 0, curvature, 1.0) ** -0.5)

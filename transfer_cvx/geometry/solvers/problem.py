@@ -1,9 +1,12 @@
 """What goes into every solver and what comes out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
+
+import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -30,14 +33,23 @@ class Pair:
     def pencil(self) -> Pencil:
         return diagonalise(self.first, self.second)
 
+    @cached_property
+    def unseen(self) -> Array:
+        """An orthonormal basis of the directions that neither form sees."""
+        seen = self.pencil.cobasis
+        return np.linalg.qr(seen.T, mode="complete")[0][:, len(seen) :]
+
+    @cached_property
+    def floors(self) -> tuple[float, float]:
+        """The value of each form from which its excess is counted."""
+        if self.members is None:
+            return 0.0, 0.0
+        first, second = self.members
+        return self.first.squared_distance(first), self.second.squared_distance(second)
+
     def excess(self, point: Array) -> tuple[float, float]:
         first, second = self.first.squared_distance(point), self.second.squared_distance(point)
-        if self.members is None:
-            return first, second
-        return (
-            first - self.first.squared_distance(self.members[0]),
-            second - self.second.squared_distance(self.members[1]),
-        )
+        return first - self.floors[0], second - self.floors[1]
 
 
 @dataclass(frozen=True)
@@ -54,18 +66,51 @@ class Problem:
     bounds: tuple[float, float]
     weights: tuple[float, float] | None = None
 
+    @property
+    def is_projection(self) -> bool:
+        """Whether nothing but the class limits the point."""
+        return min(self.bounds) == math.inf
+
     def objective(self, excess: tuple[float, float]) -> float:
         if self.weights is None:
             return max(excess[0] / self.bounds[0], excess[1] / self.bounds[1])
         return self.weights[0] * excess[0] + self.weights[1] * excess[1]
 
 
+class StandardForm(Protocol):
+    """A class as the points for which `b - A (point, auxiliary)` can lie in a cone."""
+
+    @property
+    def A(self) -> Array: ...
+
+    @property
+    def b(self) -> Array: ...
+
+    def holds(self, point: Array) -> bool: ...
+
+    def into_dual_cone(self, z: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Duals:
+    """A claim that the point minimises `prices @ (q1, q2) - z @ (b - A (point, auxiliary))`."""
+
+    prices: tuple[float, float]
+    form: StandardForm
+    z: Array
+    auxiliary: Array
+
+
 @dataclass(frozen=True)
 class Solution:
-    """A solver's claim: a point, and the `multiplier` m for which it minimises `q1 + m q2`."""
+    """A solver's claim: a point, and the `multiplier` m for which it minimises `q1 + m q2`.
+
+    With side constraints, `duals` take the multiplier's place.
+    """
 
     point: Array
     multiplier: float
+    duals: Duals | None = None
 
 
 class Solver(Protocol):

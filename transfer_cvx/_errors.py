@@ -1,0 +1,5 @@
+"""Exceptions, apart from the numerical code so that the commands can name them at no cost."""
+
+
+class SolverError(RuntimeError):
+    """A solver gave no answer, or one that failed the check."""
