@@ -81,7 +81,7 @@ def run(name: str, program: Program) -> tuple[Array | None, Array]:
     dims.nonneg = int(kept[inequalities].sum())
     z = np.zeros(len(b))
     if not kept.any():
-        return np.linalg.lstsq(2 * program.root.T @ program.root, -program.cost)[0], z
+        return np.linalg.pinv(2 * program.root.T @ program.root).dot(-program.cost), z
     scaled = Program(
         program.root, program.cost, program.A[kept] / size[:, None], b[kept] / size, dims
     )
@@ -107,7 +107,7 @@ def _scs(program: Program) -> tuple[Array | None, Array]:
     data = {"P": _hessian(program), "c": program.cost, "A": csc_matrix(program.A), "b": program.b}
     settings = {"eps_abs": TOLERANCE, "eps_rel": TOLERANCE, "max_iters": 5000, "verbose": False}
     found = scs.solve(data, dims_to_solver_dict(program.dims), **settings)
-    return found["x"], found["y"]
+    return found["x"], found["y"]  # x is NaN if it has none
 
 
 def _ecos(program: Program) -> tuple[Array | None, Array]:

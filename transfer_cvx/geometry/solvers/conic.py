@@ -6,7 +6,7 @@ An answer that the checker finds rough is the starting point of another round.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -25,7 +25,8 @@ SHARP = 0.01  # an answer that uses this share of the gap allowed needs no furth
 # Each round's length of step, and whether it whitens the forms. Whitening hands their
 # conditioning to the constraints, and which of the two bears it better is not known beforehand.
 ROUNDS = [(zoom, whiten) for zoom in (1.0, 1e-2, 1e-4, 1.0, 1e-3, 1e-6) for whiten in (False, True)]
-PROJECTIONS = 8
+# Steps onto the class, in units of the violation. Long ones are needed to see a ball's curve.
+STRETCHES = (1.0, 1.0, 1e3, 1e6, 1.0, 1e3, 1e9, 1.0)
 
 Units = tuple[float, float]
 
@@ -67,22 +68,24 @@ class ConicSolver:
 
     def _member_near(self, x: Array, cones: Cones) -> Array:
         """Project onto the class, in steps as long as the violation, so that none is too small."""
-        size, dims, refuted, stretch = cones.variable.size, cones.dims, False, 1.0
+        size, dims, refuted = cones.variable.size, cones.dims, False
         # Any member will do, so each coordinate is measured as the constraints measure it.
         widths = np.abs(cones.A[:, :size]).max(axis=0)
         unit = _with_auxiliaries(np.diag(1 / np.maximum(widths, 1.0)), cones)
         length = cone_maxima(np.abs(cones.A @ unit).max(axis=1), dims)
-        for _ in range(PROJECTIONS):
+        for stretch in STRETCHES:
             slack = cones.b - cones.A @ x
             miss = _misses(slack, cones)[length > 0] / length[length > 0]
             reach = stretch * (miss.max(initial=0) or 1.0)
             basis = reach * unit
             program = Program(np.eye(size, len(x)), 0 * x, cones.A @ basis, slack, dims)
             step, z = run(self.name, program)
+            if step is None:  # with no objective, the multipliers speak of the class alone
+                step, z = run(self.name, replace(program, root=program.root[:0]))
             if step is None:
-                refuted, stretch = refuted or program.refuted_by(z), stretch * 1e3
+                refuted = refuted or program.refuted_by(z)
                 continue
-            x, stretch = x + basis @ step, 1.0
+            x = x + basis @ step
             if cones.holds(x[:size]):
                 return x
         if refuted:
@@ -163,7 +166,7 @@ def _misses(slack: Array, cones: Cones) -> Array:
 
 
 def _with_auxiliaries(basis: Array, cones: Cones) -> Array:
-    """Extend a basis, with each auxiliary variable's step as long as those it shares a cone with."""
+    """Extend a basis: an auxiliary variable's step is as long as the others in its cone."""
     seen, auxiliary = np.hsplit(cones.A, [len(basis)])
     length = cone_maxima(np.abs(seen @ basis).max(axis=1), cones.dims)[:, None]
     steps = (length / np.where(auxiliary, np.abs(auxiliary), np.inf)).max(axis=0)
