@@ -3,3 +3,9 @@
 
 class SolverError(RuntimeError):
     """A solver gave no answer, or one that failed the check."""
+
+
+CONTRADICTION = (
+    "The bounds and constraints contradict each other: no coefficients satisfy them all. Remove "
+    "or loosen one."
+)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from transfer_cvx._errors import SolverError
+from transfer_cvx._errors import CONTRADICTION, SolverError
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.solvers.backends import Program, cone_maxima, run, widened
 from transfer_cvx.geometry.solvers.check import check, gap_allowed
@@ -89,10 +89,7 @@ class ConicSolver:
             if cones.holds(x[:size]):
                 return x
         if refuted:
-            raise ValueError(
-                "The bounds and constraints contradict each other: no coefficients satisfy them "
-                "all. Remove or loosen one."
-            )
+            raise ValueError(CONTRADICTION)
         raise SolverError(
             f"{self.name} found no coefficients within the bounds and constraints, which may "
             "narrowly contradict each other. Loosen one, or try another solver."

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from transfer_cvx._errors import CONTRADICTION, SolverError
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.constraints import check_bounds, hypothesis_class
 from transfer_cvx.linear.settings import Settings
@@ -30,5 +31,16 @@ def nearest_allowed(found: Estimate, settings: Settings) -> Array:
     even = max(spread.diagonal[0], FLAT * np.square(spread.factor).sum() / len(slopes), FLAT**2)
     w = cp.Variable(len(slopes))
     distance = cp.sum_squares(spread.factor.T @ (w - slopes)) + even * cp.sum_squares(w - slopes)
-    cp.Problem(cp.Minimize(distance), allowed(w)).solve("CLARABEL")
+    program = cp.Problem(cp.Minimize(distance), allowed(w))
+    try:
+        program.solve("CLARABEL")
+    except cp.SolverError as error:
+        raise SolverError(f"clarabel failed on these constraints; loosen one. ({error})") from None
+    if program.status in cp.settings.INF_OR_UNB:
+        raise ValueError(CONTRADICTION)
+    if (
+        program.status != cp.OPTIMAL
+        or max(np.max(c.violation()) for c in program.constraints) > 1e-6
+    ):
+        raise SolverError("clarabel found no coefficients within the constraints; loosen one.")
     return np.append(mean[: frame.first_slope], np.asarray(w.value))

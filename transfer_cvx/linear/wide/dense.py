@@ -8,7 +8,6 @@ where k is a row's mean square. That is the narrow rule's prior, and its update 
 on the values A slopes, which are no more than the target's rows.
 """
 
-from transfer_cvx.linear.wide.units import USUAL, same_units, variance_ratio
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +20,7 @@ from transfer_cvx.linear.noise import NOISE_ROWS
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.design import Basis, Design
 from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.units import USUAL, same_units, variance_ratio
 from transfer_cvx.linear.wide.variances import best_ridge
 
 # Real rows are far from the Gaussian model, so their log evidence counts for this much.
@@ -206,7 +206,7 @@ class Departure:
         target, rows = self.target, self.update.rows
         precision = self._weights.sum(axis=1) @ rows.precision
         white = rows.rotation.T * np.sqrt(precision)
-        blocks = np.array_split(white, -(-len(white) // 64), axis=1)
+        blocks = np.array_split(white, -(-len(white) // 16), axis=1)
         information = sum(np.square(target.correlate(block)).sum(axis=1) for block in blocks)
         seen = information > 1e-12 * max(np.max(information), TINY)
         inverse = 1 / np.where(seen, information, 1)

@@ -1,6 +1,5 @@
 """The wide rule, from rows to the posterior of the target's point."""
 
-from transfer_cvx.linear.wide.units import same_units
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -19,10 +18,14 @@ from transfer_cvx.linear.wide.merging import arrange
 from transfer_cvx.linear.wide.repeats import noise_within
 from transfer_cvx.linear.wide.search import search
 from transfer_cvx.linear.wide.stack import Stack
+from transfer_cvx.linear.wide.units import same_units
 from transfer_cvx.linear.wide.weighting import Weighting
 
 MAX_SIDE = 15_000
-_DIRECTIONS, _COMPONENTS = 32, 48
+_DIRECTIONS, _COMPONENTS = 32, 40
+# A sparse fit's gain over ridge, in nats a row, counts for this many rows besides the target's,
+# and over this range it ends the tempering.
+_SPARSITY_ROWS, _PLAINLY_SPARSE = 30, (0.05, 0.2)
 
 
 class Estimate(NamedTuple):
@@ -86,21 +89,30 @@ def _slopes(stack: Stack) -> tuple[Posterior, Array]:
         return Posterior(zeros, LowRank(zeros[:, None], zeros), noise, stack.dof, shares), free
     fits, odds = search(stack)
     parts = [part for fit in fits for part in fit.posteriors]
-    evidences = [WIDE_TEMPER * np.array(fit.log_evidences) + same_units(stack, fit.trust) for fit in fits]
-    logs = np.concatenate(
-        [np.log(odd / sum(odds) / 2) + e for odd, e in zip(odds, evidences, strict=True)]
-    )
+    # How plainly all the rows, and not only the target's few, show some large coefficients.
+    sparsity = max(max(fits, key=lambda fit: max(fit.log_evidences)).sparse_gain, 0)
+    logs = _sparse_logs(stack, fits, odds, sparsity)
     if stack.counts[0] >= 1 and np.ptp(stack.y[stack.domain == 0]) > 0:
         dense, dense_odds = departures(stack, _trusts(stack, fits))
         dense_logs = dense_odds + [departure.log_evidence for departure in dense]
-        # Where all the rows favour sparse coefficients, the target's are expected to as well.
-        gain = max(fits, key=lambda fit: max(fit.log_evidences)).sparse_gain
-        dense_logs -= WIDE_TEMPER * stack.counts[0] * max(gain, 0)
+        dense_logs -= WIDE_TEMPER * (stack.counts[0] + _SPARSITY_ROWS) * sparsity
         parts += [departure.posterior(len(stack.counts)) for departure in dense]
         logs, free = np.append(logs, dense_logs), dense[dense_logs.argmax()].each_left_free()
     mixture = mix(parts, softmax(logs))
     C = _truncated(mixture.low_rank)
     return replace(mixture, covariance=LowRank(C.factor, np.where(varying, C.diagonal, 0))), free
+
+
+def _sparse_logs(stack: Stack, fits: list[Weighting], odds: list[float], sparsity: float) -> Array:
+    """log odds + tempered log evidence. Among themselves, plainly sparse fits are not tempered."""
+    priors = [
+        np.log(odd / sum(odds) / 2) + same_units(stack, fit.trust)
+        for odd, fit in zip(odds, fits, strict=True)
+    ]
+    evidences = np.concatenate([fit.log_evidences for fit in fits])
+    temper, best = np.interp(sparsity, _PLAINLY_SPARSE, (WIDE_TEMPER, 1)), evidences.max()
+    sizes = [len(fit.posteriors) for fit in fits]
+    return np.repeat(priors, sizes) + WIDE_TEMPER * best + temper * (evidences - best)
 
 
 def _trusts(stack: Stack, fits: list[Weighting]) -> list[Array]:
@@ -115,7 +127,9 @@ def _trusts(stack: Stack, fits: list[Weighting]) -> list[Array]:
 def _truncated(C: LowRank) -> LowRank:
     """The factor's leading principal directions; the diagonal keeps each variance as it was."""
     main = C.factor @ positive_eigenpairs(C.factor.T @ C.factor)[1][:, -_DIRECTIONS:]
-    rest = np.maximum(np.sum(C.factor**2, axis=1) - np.sum(main**2, axis=1), 0)
+    rest = np.maximum(
+        np.einsum("ij,ij->i", C.factor, C.factor) - np.einsum("ij,ij->i", main, main), 0
+    )
     return LowRank(main, C.diagonal + rest)
 
 

@@ -6,15 +6,17 @@ from scipy.special import chdtri
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.wide.stack import Stack
 
-# Variances this many times apart raise no doubt; nor do those that the target's rows allow at this level.
-USUAL, CHANCE = 9.0, 0.02
-STEEPNESS = 1.5
+# Variances this many times apart raise no doubt, nor those that few rows give with this chance.
+USUAL, CHANCE = 9.0, 0.05
+STEEPNESS = 2.0
 
 
 def variance_ratio(stack: Stack, trust: Array) -> float:
     """The variance of y in the trusted sources over that in the target."""
     squares = np.bincount(stack.domain, stack.every_row.rows(stack.y) ** 2) + 1e-200
-    return float(trust[1:] @ squares[1:] / (trust[1:] @ stack.counts[1:]) * stack.counts[0] / squares[0])
+    return float(
+        trust[1:] @ squares[1:] / (trust[1:] @ stack.counts[1:]) * stack.counts[0] / squares[0]
+    )
 
 
 def same_units(stack: Stack, trust: Array) -> float:
