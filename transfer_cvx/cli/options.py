@@ -121,10 +121,11 @@ def working_on(patterns: list[str], output: str | None) -> Iterator["Progress"]:
     """Check that the inputs exist and that `output` is safe to write, then show their progress."""
     from tqdm import tqdm
 
+    from transfer_cvx.tables.formats import split_sheet
     from transfer_cvx.tables.output import check_output
     from transfer_cvx.tables.reading import find_files
 
-    paths = [path for pattern in patterns for path in find_files(pattern)]
+    paths = [split_sheet(path)[0] for pattern in patterns for path in find_files(pattern)]
     if output is not None:
         check_output(output, paths)
     size = sum(path.stat().st_size for path in paths)

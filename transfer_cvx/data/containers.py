@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.labels import any_missing
 
 # A block stays in cache, yet has rows enough to repay adding its d-by-d product to the total.
 BLOCK_CELLS = 1 << 17
@@ -125,6 +126,8 @@ def _numeric(values: Any, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "OUS":
         kind = "Complex data" if array.dtype.kind == "c" else f"Type {array.dtype}"
         raise ValueError(f"{kind} not supported in {name}; give real numbers.")
+    if name != "X" and array.dtype == object and any_missing(array.ravel()):
+        raise ValueError(f"{name} has missing values; fill them in, or drop those rows.")
     try:
         return array.astype(np.float64)
     except ValueError as error:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from transfer_cvx.data.labels import rows_by_label, target_labels
+from transfer_cvx.data.arguments import check_column_labels
+from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
 from transfer_cvx.data.moments import Moments, require_rows
 from transfer_cvx.data.sample import Rows, Sample
 
@@ -25,6 +26,7 @@ class Domains:
     def split(cls, sample: Sample, sample_domain: Any, target: Hashable | None) -> "Domains":
         """The rows of one table, by label. With no labels, all are the target's."""
         if sample_domain is None:
+            refuse_unmarked(target)
             return cls({}, _weighty(sample))
         every = rows_by_label(sample_domain, sample.count)
         parts = {label: sample.select(rows) for label, rows in every.items()}
@@ -80,6 +82,7 @@ def _checked(given: Any, name: str) -> Sample | Moments:
     if isinstance(given, Moments | Sample):
         return given
     if isinstance(given, Rows):
+        check_column_labels(given.X)
         return _weighty(Sample.of(*given))
     raise ValueError(
         f"The {name} is a {type(given).__name__}; give Moments.from_arrays(X, y) or Rows(X, y)."

@@ -20,9 +20,9 @@ def rows_by_label(sample_domain: Any, n: int) -> dict[Hashable, Index]:
     except TypeError:  # pandas.NA refuses to be compared
         raise _missing_labels() from None
     groups = _runs(labels, changes) or _gathered(labels)
-    rows = {labels.item(index[0]): index for index in groups}
-    if any(label is None or label != label for label in rows):
+    if any_missing(labels[[index[0] for index in groups]]):
         raise _missing_labels()
+    rows = {labels.item(index[0]): index for index in groups}
     order = sorted(rows, key=_label_order)
     return {label: rows[label] for label in order}
 
@@ -80,7 +80,7 @@ def check_labels(given: Any, name: str, n: int) -> NDArray[Any]:
 
 def check_groups(sample_group: Any, n: int) -> NDArray[Any]:
     groups = check_labels(sample_group, "sample_group", n)
-    if _any_missing(groups):
+    if any_missing(groups):
         raise ValueError(
             "sample_group has missing labels; give a row that stands alone a label of its own."
         )
@@ -90,7 +90,7 @@ def check_groups(sample_group: Any, n: int) -> NDArray[Any]:
 def check_times(sample_time: Any, n: int) -> NDArray[Any]:
     """Values that sort in order of time."""
     times = check_labels(sample_time, "sample_time", n)
-    if not _any_missing(times) and isinstance(times.item(0), str):
+    if not any_missing(times) and isinstance(times.item(0), str):
         try:
             times = times.astype("datetime64[us]")
         except ValueError as error:
@@ -98,12 +98,12 @@ def check_times(sample_time: Any, n: int) -> NDArray[Any]:
                 f"sample_time holds text that is not a date like 2024-01-31 ({error}); "
                 "give numbers, or parse the dates first."
             ) from None
-    if _any_missing(times):
+    if any_missing(times):
         raise ValueError("sample_time has missing values; fill them in, or drop those rows.")
     return times
 
 
-def _any_missing(labels: NDArray[Any]) -> bool:
+def any_missing(labels: NDArray[Any]) -> bool:
     try:
         return bool((labels != labels).any()) or (labels.dtype == object and None in set(labels))
     except TypeError:  # pandas.NA refuses to be compared
@@ -143,9 +143,19 @@ def target_labels(labels: Iterable[Hashable], target: Hashable | None) -> list[H
     )
 
 
+def refuse_unmarked(target: Hashable | None) -> None:
+    """With no `sample_domain` every row is the target's, so naming a target is a mistake."""
+    if target is not None:
+        raise ValueError(
+            f"target={target!r} names a label, but no sample_domain was given. Pass each row's "
+            "label as sample_domain, or set target=None if every row is the target's."
+        )
+
+
 def target_mask(sample_domain: Any, n: int, target: Hashable | None) -> NDArray[np.bool_]:
     """Which of `n` rows are the target's. With no `sample_domain`, all are."""
     if sample_domain is None:
+        refuse_unmarked(target)
         return np.ones(n, dtype=bool)
     rows, mask = rows_by_label(sample_domain, n), np.zeros(n, dtype=bool)
     for label in target_labels(rows, target):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.containers import check_width, column_order
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
@@ -220,6 +221,7 @@ def _probed(X: Any, y: Any, *columns: Any, before: int = 0) -> tuple[Moments, Pr
     """A batch's moments and probe, or None if it is empty or weighs nothing."""
     if not (len(y) or np.shape(X)[0]):
         return None
+    check_column_labels(X)
     sample = Sample.of(X, y, *columns).select()
     return (_scanned([sample])[0], Probe.of(sample, before)) if sample.count else None
 

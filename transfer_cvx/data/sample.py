@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.containers import (
     as_dense,
     check_column,
@@ -61,6 +62,9 @@ class Sample:
         sample_group: Any = None,
         sample_time: Any = None,
     ) -> "Sample":
+        check_rows(
+            X, y, sample_weight=sample_weight, sample_group=sample_group, sample_time=sample_time
+        )
         X, names = check_features(X)
         n = X.shape[0]
         if n == 0:

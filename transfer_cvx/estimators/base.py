@@ -7,11 +7,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from transfer_cvx.data.arguments import column_labels
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
 
 
-class LinearEstimator(RegressorMixin, BaseEstimator):
+class LinearEstimator(CheckedScore, RegressorMixin, BaseEstimator):
     """Reads the rows for `fit`, and checks later rows against the fitted columns."""
 
     # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
@@ -33,6 +35,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
     def _sample(self, X: Any, y: Any, *columns: Any) -> Sample:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
+        self._column_labels = column_labels(X)
         y = np.asarray(y)
         return Sample.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), *columns)
 
@@ -45,6 +48,7 @@ class LinearEstimator(RegressorMixin, BaseEstimator):
         return self
 
     def _check_columns(self, X: Any) -> Any:
+        check_new_rows(self, X)
         fit = getattr(self, "result_", None)
         if (
             fit

@@ -12,15 +12,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx._options import FiniteCalibration, Method
+from transfer_cvx.data.arguments import check_rows, column_labels
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import predictions
+from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
 from transfer_cvx.estimators.selection import SelectionOptions, check_choices, select_from_models
 from transfer_cvx.finite.certificate import certify_finite
 from transfer_cvx.finite.sets import choose, excess_bound
 from transfer_cvx.finite.stumps import Stump, Stumps
 
 
-class TransferClassifier(ClassifierMixin, BaseEstimator):
+class TransferClassifier(CheckedScore, ClassifierMixin, BaseEstimator):
     """The decision stump, or the given candidate, that suits the target, with the source's help.
 
     Parameters
@@ -83,6 +85,8 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Choose from rows `X` and labels `y`; `sample_domain` says which are the target's."""
         check_choices(self.method, self.tau, self.calibration)
+        check_rows(X, y, sample_domain=sample_domain)
+        self._column_labels = column_labels(X)
         # Candidates may be pipelines that read names or text, so they get X as it came.
         X, y = validate_data(self, X, y, skip_check_array=self.candidates is not None)
         check_classification_targets(y)
@@ -96,6 +100,7 @@ class TransferClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """The chosen rule's label for each row of `X`."""
         check_is_fitted(self, "certificate_")
+        check_new_rows(self, X)
         X = validate_data(self, X, reset=False, skip_check_array=self.index_ is not None)
         if self.index_ is not None:
             return predictions(self.estimator_, X).ravel()

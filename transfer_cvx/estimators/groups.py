@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.labels import rows_by_label
 from transfer_cvx.data.moments import require_rows
 from transfer_cvx.estimators.base import LinearEstimator
@@ -63,6 +64,14 @@ class GroupTransferRegressor(LinearEstimator):
     ) -> Self:
         """Fit each domain that `sample_domain` names. The rest is as for `TransferRegressor`."""
         settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
+        check_rows(
+            X,
+            y,
+            sample_domain=sample_domain,
+            sample_weight=sample_weight,
+            sample_group=sample_group,
+            sample_time=sample_time,
+        )
         sample = self._sample(X, y, sample_weight, sample_group, sample_time)
         rows = (
             {None: sample.index}
@@ -76,16 +85,19 @@ class GroupTransferRegressor(LinearEstimator):
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's expected response in its domain, which need not have been seen in the fit."""
+        check_rows(X, sample_domain=sample_domain)
         X = self._check_columns(X)
         return self.result_.predict(X, self._places(sample_domain, X.shape[0]))
 
     def predict_interval(self, X: Any, sample_domain: Any = None, level: float = 0.95) -> Array:
         """Lower and upper limits, of shape (n, 2), for new responses."""
+        check_rows(X, sample_domain=sample_domain)
         X = self._check_columns(X)
         return self.result_.predict_interval(X, self._places(sample_domain, X.shape[0]), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """The coefficient of determination of `predict`."""
+        check_rows(X, y, sample_weight=sample_weight, sample_domain=sample_domain)
         return float(r2_score(y, self.predict(X, sample_domain), sample_weight=sample_weight))
 
     def coef_interval(self, level: float = 0.95) -> Array:

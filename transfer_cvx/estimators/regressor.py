@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array, MaybeNone
+from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.domains import Domains, Given, GivenSources, named_sources
 from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.geometry.algorithms import WIDENING
@@ -115,6 +116,14 @@ class TransferRegressor(LinearEstimator):
             the rows' own order is searched for dependence.
         """
         settings = self._settings()
+        check_rows(
+            X,
+            y,
+            sample_domain=sample_domain,
+            sample_weight=sample_weight,
+            sample_group=sample_group,
+            sample_time=sample_time,
+        )
         sample = self._sample(X, y, sample_weight, sample_group, sample_time)
         domains = Domains.split(sample, sample_domain, self.target)
         return self._store(pipeline.fit(domains, settings))
@@ -129,6 +138,7 @@ class TransferRegressor(LinearEstimator):
             With `Rows`, the target set adapts to uneven noise as it does in `fit`. None asks for
             the source's fit alone (Remark 8).
         """
+        self._column_labels = ()
         return self._store(pipeline.fit(Domains.given(source, target), self._settings()))
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._options import FiniteCalibration, LossName, Method, check_choice, check_tau
+from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.labels import target_mask
 from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_finite
@@ -163,6 +164,7 @@ def select_from_models(
     >>> select_from_models(models, X[100:], y[100:], [1] * 270 + [-1] * 30).index
     1
     """
+    check_rows(X, y, sample_domain=sample_domain)
     losses = model_losses(models, X, y, loss)
     is_target = target_mask(sample_domain, len(losses), target)
     return select_from_losses(losses[~is_target], losses[is_target], **options)

@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from transfer_cvx._options import Method, SolverName, SubsetCalibration
 from transfer_cvx._typing import Array
+from transfer_cvx.data.arguments import check_rows, column_labels
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import pool, summarise
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
 from transfer_cvx.linear import pipeline
@@ -29,7 +31,7 @@ MAX_CELLS = 30_000_000
 OVERHEAD_CELLS = 300
 
 
-class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
+class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
     """Linear transfer in which the target's rows can reject features that only work in the source.
 
     Parameters
@@ -104,6 +106,8 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )
+        check_rows(X, y, sample_domain=sample_domain, sample_weight=sample_weight)
+        self._column_labels = column_labels(X)
         sample = Sample.of(X, column_or_1d(y, warn=True), sample_weight)
         domains = Domains.split(sample, sample_domain, self.target)
         target, *sources = summarise(domains.every)
@@ -133,6 +137,7 @@ class SubsetTransferRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The fitted response for each row of `X`."""
         check_is_fitted(self, "coef_")
+        check_new_rows(self, X)
         X = validate_data(self, X, reset=False, accept_sparse="csr")
         return X @ self.coef_ + self.intercept_
 

@@ -10,8 +10,9 @@ from typing import Any
 import polars as pl
 
 from transfer_cvx._typing import Array
+from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, split_sheet
 from transfer_cvx.tables.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
-from transfer_cvx.tables.reading import PARQUET, WORKBOOKS, Table
+from transfer_cvx.tables.reading import Table
 
 
 class Export:
@@ -30,8 +31,8 @@ class Export:
             yield cls(sys.stdout.buffer, ",", added)
             sys.stdout.buffer.flush()
             return
-        name = Path(path).name.lower()
-        if name.endswith((*PARQUET, *WORKBOOKS, ".json")):
+        name = split_sheet(Path(path))[0].name.lower()
+        if name.endswith((*TYPED, *WORKBOOKS, *UNREAD, ".json")):
             raise ValueError(f"cannot write {path}: predictions go to .csv or .tsv, also with .gz")
         with atomic_path(path) as scratch, ExitStack() as stack:
             stream: Any = stack.enter_context(scratch.open("wb"))

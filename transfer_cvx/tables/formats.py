@@ -1,37 +1,67 @@
-"""Parquet files and workbooks, behind the same three members as `Delimited`."""
+"""Parquet, Feather, JSON Lines and workbooks, behind the same three members as `Delimited`."""
 
+import glob
+import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score, sample_rows
+from transfer_cvx.tables.periods import period_text
 from transfer_cvx.tables.text import fold, suggest
+
+PARQUET = (".parquet", ".pq")
+FEATHER = (".feather", ".arrow", ".ipc")
+JSON_LINES = tuple(name + end for name in (".jsonl", ".ndjson") for end in ("", ".gz", ".zst"))
+TYPED = (*PARQUET, *FEATHER, *JSON_LINES)
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+UNREAD = {
+    ".dta": "Stata",
+    **dict.fromkeys((".sav", ".zsav", ".por"), "SPSS"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "SAS"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "R"),
+}
 
 BATCH_CELLS = 1_000_000
 MIN_ROWS = 100
 
 
-class Parquet:
-    """A Parquet file. Lists, structures and binary values are read as gaps."""
+def split_sheet(name: str | Path) -> tuple[Path, str | None]:
+    """The file and the sheet in `book.xlsx::SHEET`. Any other name is a file alone."""
+    file, _, sheet = str(name).rpartition("::")
+    return (Path(file), sheet) if file.lower().endswith(WORKBOOKS) else (Path(name), None)
+
+
+def scan(path: Path) -> pl.LazyFrame:
+    """The rows of a file whose name ends in one of `TYPED`."""
+    path, name = path.absolute(), path.name.lower()
+    if name.endswith(PARQUET):
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    if name.endswith(FEATHER):
+        return pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    # Every line has a say in the schema, so that a key that first appears late is not lost.
+    pattern = glob.escape(str(path))
+    schema = pl.scan_ndjson(pattern, infer_schema_length=None).collect_schema()
+    return pl.scan_ndjson(pattern, schema=schema)
+
+
+class Typed:
+    """A file whose values have types. Lists, structures and binary values are read as gaps."""
 
     delimiter = None
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.header = self._scan().collect_schema().names()
-
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path.absolute(), glob=False, hive_partitioning=False)
+        self._scan = scan(path)
+        self.header = self._scan.collect_schema().names()
 
     def _rows(self) -> pl.LazyFrame:
-        by_position = {name: str(at) for at, name in enumerate(self.header)}
+        types = self._scan.collect_schema().dtypes()
         opaque = cs.nested() | cs.binary()
         return (
-            self._scan()
-            .rename(by_position)
+            self._scan.select(_plain(pl.nth(at), t).alias(str(at)) for at, t in enumerate(types))
             .with_columns(cs.duration().dt.total_seconds(fractional=True))
             .with_columns(opaque.is_null().replace_strict({}, default=None, return_dtype=pl.String))
         )
@@ -43,7 +73,7 @@ class Parquet:
     def frames(
         self, numbers: dict[str, str], decimal: str | None
     ) -> Iterator[tuple[pl.DataFrame, float]]:
-        total, done = self._scan().select(pl.len()).collect().item(), 0
+        total, done = self._scan.select(pl.len()).collect().item(), 0
         size = max(BATCH_CELLS // len(self.header), MIN_ROWS)
         typed = cs.by_name(*numbers) & cs.numeric()
         rows = self._rows().with_columns(typed.cast(pl.Float64), (~typed).cast(pl.String))
@@ -64,17 +94,25 @@ class Workbook:
                 raise ValueError(
                     f"{path} has no sheet {sheet!r}; {suggest(sheet or '', book.sheet_names)}"
                 )
-            grids = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-                for name in names
-            }
-        headers = {name: _find_header(grid, wanted) for name, grid in grids.items()}
-        best = max(headers, key=lambda name: headers[name][0])
+            shown = {s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible}
+            has_ranges = path.suffix.lower() != ".ods"
+            sheets = {name: _cells(book, name, has_ranges) for name in names}
+        headers = {name: _find_header(grid, wanted) for name, (grid, _) in sheets.items()}
+        fit = {name: (score[0], name in shown) for name, (score, _) in headers.items()}
+        best = max(names, key=lambda name: (fit[name], headers[name][0]))
         (hits, _), at = headers[best]
-        rivals = [name for name, (score, _) in headers.items() if score[0] == hits > 0]
+        rivals = [name for name in names if hits and fit[name] == fit[best]]
         if len(rivals) > 1:
-            raise ValueError(f"{path} has several sheets that fit, {rivals}; choose with --sheet")
-        self.header, *rows = [list(map(_text, row)) for row in grids[best][at:]] or [[]]
+            raise ValueError(
+                f"{path} has several sheets that fit, {rivals}; "
+                f"choose with --sheet, or as in {path}::{best}"
+            )
+        grid, merged = sheets[best]
+        for down, across in merged:
+            if down.start > at:  # a title or a heading names one column only
+                for row in grid[down]:
+                    row[across] = row[across][:1] * len(row[across])
+        self.header, *rows = [list(map(_text, row)) for row in grid[at:]] or [[]]
         self.frame = frame_of(rows, len(self.header))
 
     def sample(self) -> pl.DataFrame:
@@ -84,6 +122,32 @@ class Workbook:
         self, numbers: dict[str, str], decimal: str | None
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         yield self.frame, 1.0
+
+
+def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """An Arrow extension type as the values that it stores, or that they stand for."""
+    if not isinstance(dtype, pl.BaseExtension):
+        return column
+    if dtype.ext_name() == "pandas.period":
+        return period_text(column.ext.storage(), json.loads(dtype.ext_metadata() or "")["freq"])
+    return column.ext.storage()
+
+
+def _cells(
+    book: CalamineWorkbook, name: str, has_ranges: bool
+) -> tuple[list[list], list[tuple[slice, slice]]]:
+    """A sheet's grid, with each merged value repeated down its rows, and the merged ranges."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_ranges)
+    grid, (y, x) = sheet.to_python(), sheet.start or (0, 0)
+    merged = [
+        (slice(top - y, bottom - y + 1), slice(left - x, right - x + 1))
+        for (top, left), (bottom, right) in (sheet.merged_cell_ranges if has_ranges else ())
+        if 0 <= top - y < len(grid) and 0 <= left - x < len(grid[0])  # any other is empty
+    ]
+    for down, across in merged:
+        for row in grid[down]:
+            row[across.start] = grid[down.start][across.start]
+    return grid, merged
 
 
 def _find_header(grid: list[list], wanted: Collection[str]) -> tuple[tuple[int, int], int]:

@@ -3,16 +3,17 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 FilePath = str | os.PathLike[str]
 
 # What a spreadsheet would evaluate; a signed number starts alike but is only a number.
-FORMULA = r"^[=+\-@\t\r]"
-SIGNED_NUMBER = r"^[+-]([0-9.,]*|[0-9.,]+[eE][+-]?[0-9]+)$"
+FORMULA = r"^([\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"  # the last four are full-width
+SIGNED_NUMBER = r"^ *[+-][0-9.,' \u00a0\u2009\u202f\u2019%$€£¥]*([0-9]\.?[eE][+-]?[0-9]+ *)?$"
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -23,7 +24,7 @@ def spreadsheet_safe(text: str) -> str:
     >>> spreadsheet_safe("=1+1"), spreadsheet_safe("-1.5"), spreadsheet_safe("Oslo")
     ("'=1+1", '-1.5', 'Oslo')
     """
-    return f"'{text}" if re.match(FORMULA, text) and not re.match(SIGNED_NUMBER, text) else text
+    return f"'{text}" if re.match(FORMULA, text) and not re.fullmatch(SIGNED_NUMBER, text) else text
 
 
 def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
@@ -44,6 +45,14 @@ def atomic_path(path: FilePath) -> Iterator[Path]:
     if Path(path).exists() and not Path(path).is_file():
         yield Path(path)  # A pipe or a device such as /dev/null must not be replaced.
         return
+    if (descriptor := _descriptor(Path(path))) is not None:
+        # The shell opened this file, perhaps to append, so it is written through and not replaced.
+        with tempfile.TemporaryDirectory() as folder:
+            yield (scratch := Path(folder, "output"))
+            sys.stdout.flush()
+            with scratch.open("rb") as written, open(descriptor, "wb", closefd=False) as stream:
+                shutil.copyfileobj(written, stream)
+        return
     final = Path(path).resolve()
     with tempfile.TemporaryDirectory(dir=final.parent, prefix=".transfer-cvx-") as folder:
         scratch = Path(folder, final.name)
@@ -53,6 +62,16 @@ def atomic_path(path: FilePath) -> Iterator[Path]:
         if final.exists():
             shutil.copymode(final, scratch)
         scratch.replace(final)
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open descriptor that `path` stands for, as /dev/stdout and /dev/fd/3 do."""
+    numbered = [int(path.name)] if path.parent.name == "fd" and path.name.isdecimal() else []
+    for descriptor in (*numbered, 1, 2):
+        with suppress(OSError):  # no such file, or a closed descriptor
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def write_text(path: FilePath, text: str) -> None:

@@ -14,12 +14,9 @@ import polars as pl
 from python_calamine import CalamineError
 
 from transfer_cvx.tables.delimited import Delimited
-from transfer_cvx.tables.formats import Parquet, Workbook
+from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, split_sheet
 from transfer_cvx.tables.profile import Profile, decimal_mark, profile_columns, tally_cells
 from transfer_cvx.tables.text import MISSING, fold, label, suggest
-
-PARQUET = (".parquet", ".pq")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 Progress = Callable[[int], object] | None
 """Told, after each batch, how many more bytes of a file have been read."""
@@ -50,7 +47,13 @@ class ReadOptions:
 
 
 def find_files(pattern: str) -> list[Path]:
-    """The file of that name or, if there is none, the files that match it as a glob."""
+    """The file of that name or, if there is none, the files that match it as a glob.
+
+    A workbook's name may end in `::SHEET`, which its path keeps.
+    """
+    file, sheet = split_sheet(pattern)
+    if sheet is not None:
+        return [Path(f"{path}::{sheet}") for path in find_files(str(file))]
     names = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))
     if not names:
         raise FileNotFoundError(f"{pattern}: no such file")
@@ -111,7 +114,7 @@ class Table:
         Columns are text, but those in `numbers` may already be numeric.
         """
         gaps = {self.place(name): self.profile(name).gap for name in numbers}
-        size, done = self.path.stat().st_size, 0
+        size, done = split_sheet(self.path)[0].stat().st_size, 0
         with _explained(self.path):
             for frame, share in self._file.frames(gaps, self.decimal):
                 if frame.height:
@@ -123,11 +126,14 @@ class Table:
 
 def _open(
     path: Path, wanted: Collection[str], options: ReadOptions
-) -> Delimited | Parquet | Workbook:
-    if path.suffix.lower() in PARQUET:
-        return Parquet(path)
+) -> Delimited | Typed | Workbook:
+    path, sheet = split_sheet(path)
+    if program := UNREAD.get(path.suffix.lower()):
+        raise ValueError(f"{path}: {program} files are not read; export it as CSV or Parquet")
+    if path.name.lower().endswith(TYPED):
+        return Typed(path)
     if path.suffix.lower() in WORKBOOKS:
-        return Workbook(path, wanted, options.sheet)
+        return Workbook(path, wanted, sheet or options.sheet)
     return Delimited(path, wanted, options.encoding)
 
 

@@ -15,6 +15,7 @@ from transfer_cvx.tables.alignment import align
 from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
+from transfer_cvx.tables.formats import split_sheet
 from transfer_cvx.tables.labelled import labelled
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
@@ -197,15 +198,16 @@ def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
     """The files behind each name. Rows read twice would pass for independent evidence."""
     found, seen = [find_files(name) for name in names], set()
     for path in (path for paths in found for path in paths):
-        if path.resolve() in seen:
+        file, sheet = split_sheet(path)
+        if (key := (file.resolve(), fold(sheet or ""))) in seen:
             raise ValueError(f"{path} is given twice; each file belongs to one domain")
-        seen.add(path.resolve())
+        seen.add(key)
     return found
 
 
 def _are_summaries(paths: Sequence[Path]) -> bool:
     """By content, since a moments file may have any name."""
-    with paths[0].open("rb") as file:
+    with split_sheet(paths[0])[0].open("rb") as file:
         return paths[0].suffix.lower() == ".json" or file.read(10) == b'{"format":'
 
 
