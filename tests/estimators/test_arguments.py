@@ -108,11 +108,12 @@ def test_a_fitted_model_refuses_what_it_would_misread(make, labels):
         model.score(numbered, y[::-1])
 
 
-def test_domains_given_apart_need_numbered_columns_in_ascending_order():
+def test_moments_rows_and_files_need_numbered_columns_in_ascending_order(tmp_path):
     numbered = X.set_axis([2022, 2023], axis=1)
     swapped, model = numbered[[2023, 2022]], tc.TransferRegressor()
     for call in (
         lambda: tc.Moments.from_arrays(swapped, y),
+        lambda: tc.save_model(model.fit(swapped, y), tmp_path / "model.json"),
         lambda: model.fit_moments(tc.Rows(swapped, y), tc.Rows(numbered, y)),
         lambda: model.fit(swapped, y).fit_moments(None, tc.Rows(numbered, y)).predict(swapped),
     ):

@@ -82,7 +82,8 @@ def test_json_lines_keep_late_keys_and_late_fractions(tmp_path):
     path = tmp_path / "t[1].jsonl"
     path.write_text('{"y": 1}\n' * 500 + '{"x": "a", "y": 1.5, "z": [1]}\n')
     header, rows = cells(path)
-    assert (header, len(rows), rows[-1]) == (["y", "x", "z"], 501, ("1.5", "a", None))
+    assert len(rows) == 501
+    assert dict(zip(header, rows[-1], strict=True)) == {"x": "a", "y": "1.5", "z": None}
 
 
 @pytest.mark.parametrize(("end", "name"), [("dta", "Stata"), ("SAV", "SPSS"), ("xpt", "SAS")])

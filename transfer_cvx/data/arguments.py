@@ -82,7 +82,10 @@ def column_labels(X: Any) -> Labels:
 
 def check_column_labels(X: Any, fitted: Labels = ()) -> None:
     """Such columns are matched by position: in the `fitted` order or, failing one, ascending."""
-    labels = column_labels(X)
+    check_label_order(column_labels(X), fitted)
+
+
+def check_label_order(labels: Labels, fitted: Labels = ()) -> None:
     if not fitted and all(isinstance(label, Real) for label in labels):
         fitted = tuple(np.sort(np.array(labels)).tolist())
     if labels != fitted and set(labels) == set(fitted):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from transfer_cvx.data.arguments import check_label_order
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.linear.fit import Fit
@@ -43,6 +44,7 @@ def save_model(model: "TransferRegressor | GroupTransferRegressor", path: FilePa
         raise ValueError(
             f"save_model takes a fitted TransferRegressor or GroupTransferRegressor; got {model!r}."
         )
+    check_label_order(getattr(model, "_column_labels", ()))  # the file does not keep them
     write_model(path, model.result_, model.get_params(deep=False))
 
 
