@@ -146,7 +146,6 @@ def test_an_ambiguous_mark_is_asked_for(tmp_path, content, stated, mean):
         (CLEAN + "900,3,Total,400\n", "row of totals"),
         (CLEAN.replace("slope", "AREA"), "more than one column named 'area'"),
         (CLEAN.replace("price", "prices"), "did you mean 'prices'"),
-        (saved(TABLE.assign(area="$" + TABLE.area.astype(str))), "is not a number"),
         (saved(sep=";", decimal=",") + "1.25;1;oslo;1\n", "lacks the decimal mark ','"),
         ((CLEAN + "1,2,Tromsø,3\n").encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),

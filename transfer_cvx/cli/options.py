@@ -53,8 +53,8 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 def add_reading(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("reading (CSV, TSV, .gz, Parquet, xlsx)").add_argument
     option("--na", **SEVERAL, metavar="TEXT", help="further spellings of a missing value")
-    option("--decimal", choices=".,", metavar="MARK", help="'.' or ',' where a file leaves doubt")
-    option("--encoding", type=_encoding, metavar="NAME", help="of text files (default: UTF-8)")
+    option("--decimal", choices=".,", metavar="MARK", help="'.' or ',' for all numbers in text")
+    option("--encoding", type=_encoding, metavar="NAME", help="of text that is not UTF-8 or UTF-16")
     option("--sheet", metavar="NAME", help="of workbooks, if several sheets have the columns")
 
 

@@ -9,8 +9,17 @@ import polars as pl
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, Cells, Columns, Labels
+from transfer_cvx.tables.profile import decimal_mark, tally_cells
 from transfer_cvx.tables.reading import Progress, Table
-from transfer_cvx.tables.text import label, parse_numbers
+from transfer_cvx.tables.text import (
+    EITHER_MARK,
+    SIGN,
+    label,
+    parse_numbers,
+    plain_text,
+    unsigned,
+    without_sign,
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +48,10 @@ class Batch:
             typed = sorted({*range(len(names))} - {*text})
             values[:, typed] = frame[:, typed].to_numpy() if typed else 0.0
         if text:  # as one series, since a call for each of thousands of columns is slow
-            cells = pl.concat(frame[:, text].get_columns())
-            parsed, wrong = parse_numbers(cells, self.table.decimal, self.table.options.missing)
+            cells = pl.concat([self._bare(names[at]) for at in text])
+            wrong = self._settle_mark(cells)
+            if wrong is None:
+                parsed, wrong = parse_numbers(cells, self.table.decimal, self.table.options.missing)
             if wrong is not None:
                 raise self._not_a_number(names[text[wrong // height]], wrong % height)
             values[:, text] = parsed.to_numpy().reshape(len(text), height).T
@@ -67,13 +78,40 @@ class Batch:
             f"{value[:60]!r} {problem}"
         )
 
+    def _bare(self, name: str) -> pl.Series:
+        cells, sign = self.frame.get_column(self.table.place(name)), self.table.profile(name).sign
+        return without_sign(cells, sign) if sign else cells
+
+    def _settle_mark(self, cells: pl.Series) -> int | None:
+        """Let `cells` settle a mark that the first rows left open, or find one left in doubt."""
+        if self.table.decimal or self.table.delimiter in (None, ","):
+            return None
+        marked = cells.str.contains("[.,]").arg_true()
+        if marked.is_empty():
+            return None
+        text = cells.gather(marked).str.strip_suffix("e-2").to_frame()
+        self.table.decimal = decimal_mark(tally_cells(text), self.table.delimiter)
+        unsure = marked.filter(
+            text.select(plain_text(pl.first()).str.contains(EITHER_MARK)).to_series()
+        )
+        return None if self.table.decimal else next(iter(unsure), None)
+
     def _not_a_number(self, name: str, row: int) -> ValueError:
-        value = self.frame[row, self.table.place(name)]
-        if re.fullmatch(r"[-+]?\d+[.,]\d+", value.strip()):
+        text = plain_text(pl.lit(self.frame[row, self.table.place(name)]))
+        value, sign = pl.select(unsigned(text), sign=text.str.extract(SIGN, 0)).row(0)
+        usual = self.table.profile(name).sign
+        if re.fullmatch(r"[-+]?\d[\d.,]*", value):
+            if sign != usual and (sign or usual == "%"):
+                problem = f"is in other units than the rest, which have {usual or 'no sign'}"
+                return self.error(name, row, f"{problem}; write all alike")
             if mark := self.table.decimal:
-                problem = f"lacks the decimal mark {mark!r} of the other numbers; write all alike"
-                return self.error(name, row, problem)
-            problem = "has a comma that may mark decimals or thousands; settle it with "
+                origin = (
+                    "given by --decimal" if self.table.options.decimal else "of the other numbers"
+                )
+                return self.error(
+                    name, row, f"lacks the decimal mark {mark!r} {origin}; write all alike"
+                )
+            problem = "has a mark that may set off decimals or thousands; settle it with "
             return self.error(name, row, problem + "--decimal , or --decimal .")
         remedy = "correct it, declare it missing with --na, or see --categorical and --drop"
         return self.error(name, row, f"is not a number; {remedy}")

@@ -56,6 +56,7 @@ class Typed:
     def __init__(self, path: Path) -> None:
         self._scan = scan(path)
         self.header = self._scan.collect_schema().names()
+        self.above: list[str] = []
 
     def _rows(self) -> pl.LazyFrame:
         types = self._scan.collect_schema().dtypes()
@@ -113,6 +114,7 @@ class Workbook:
                 for row in grid[down]:
                     row[across] = row[across][:1] * len(row[across])
         self.header, *rows = [list(map(_text, row)) for row in grid[at:]] or [[]]
+        self.above = list(map(_text, grid[at - 1])) if at else []
         self.frame = frame_of(rows, len(self.header))
 
     def sample(self) -> pl.DataFrame:

@@ -23,6 +23,21 @@ def header_score(row: Sequence[str], wanted: Collection[str]) -> tuple[int, int]
     return len(cells.intersection(wanted)), words
 
 
+def second_header(above: Sequence[str], header: Sequence[str], sample: pl.DataFrame) -> str:
+    """For errors about names: advice if a row of words adjoins the header, and else nothing."""
+
+    def words(row: Sequence[str | None]) -> int:
+        return sum(any(map(str.isalpha, cell or "")) for cell in row)
+
+    first, last = (sample.row(0), sample.row(-1)) if sample.height else ((), ())
+    below = words(first) == sum(map(bool, first)) > 0 and any(
+        words([top]) > words([cell]) for top, cell in zip(first, last, strict=True) if cell
+    )
+    if below or (len(above) == len(header) and words(above) > 1):
+        return "it seems to have two header rows, so join them into one row of distinct names"
+    return ""
+
+
 def frame_of(rows: Iterable[Sequence[str]], width: int) -> pl.DataFrame:
     """The rows that are not blank, with columns named by position."""
     filled = [row for row in rows if any(map(str.strip, row))]

@@ -2,13 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
-from transfer_cvx.tables.text import DATE_LIKE, NUMBER_LIKE, WITH_UNIT, written_with
-
-EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.]\d{3}$"
+from transfer_cvx.tables.text import (
+    DATE_LIKE,
+    EITHER_MARK,
+    NUMBER_LIKE,
+    SIGN,
+    WITH_UNIT,
+    plain_text,
+    unsigned,
+    written_with,
+)
 
 
 @dataclass(frozen=True)
@@ -23,13 +29,13 @@ class Profile:
     with_units: int = 0
     dates: int = 0
     gap: str = ""
+    sign: str = ""  # the commonest currency or percent sign
 
 
 def tally_cells(sample: pl.DataFrame) -> pl.DataFrame:
     """Each distinct `value` of each column (`variable`), with its `len` and its plain `text`."""
     cells = sample.unpivot().drop_nulls().group_by("variable", "value").len()
-    text = pl.col("value").str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    return cells.with_columns(text=text)
+    return cells.with_columns(text=plain_text(pl.col("value")))
 
 
 def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, Profile]:
@@ -39,9 +45,11 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
     )
     filled, number, whole = pl.col("filled"), pl.col("number"), pl.col("whole")
     marked = marked.with_columns(
-        number=filled & ~pl.col("date") & text.str.contains(NUMBER_LIKE),
+        number=filled & ~pl.col("date") & unsigned(text).str.contains(NUMBER_LIKE),
+        sign=text.str.extract(SIGN, 0),
         whole=filled & text.str.contains(r"^\d+([.,]0+)?$"),
     )
+    signed = number & pl.col("sign").is_not_null()
     counts = marked.group_by("variable").agg(
         filled=(count * filled).sum(),
         distinct=text.filter(filled).n_unique(),
@@ -51,28 +59,28 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
         with_units=(count * text.str.contains(WITH_UNIT)).sum(),
         dates=(count * pl.col("date")).sum(),
         gap=pl.col("value").filter(~filled).sort_by(count.filter(~filled)).last().fill_null(""),
+        sign=pl.col("sign").filter(signed).mode().sort().first().fill_null(""),
     )
     return {row.pop("variable"): Profile(**row) for row in counts.to_dicts()}
 
 
-def decimal_mark(
-    cells: pl.DataFrame, delimiter: str | None, stated: str | None, path: Path
-) -> str | None:
-    """The mark that the file's own numbers show, else the one stated, else None."""
-    patterns = written_with("."), written_with(","), EITHER_MARK
-    found = [cells.filter(pl.col("text").str.contains(pattern)) for pattern in patterns]
-    points, commas, unsure = (int(matches["len"].sum()) for matches in found)
-    # A workbook's or Parquet file's typed numbers reach here with points, so there any point
-    # settles it. Between commas, one that might group thousands still counts against the comma.
-    if commas and delimiter in (None, ","):
-        points += unsure
-    if points or commas:
-        return "." if points >= commas or (points and delimiter is None) else ","
-    if not unsure:
-        return stated
-    if delimiter == ";" and not stated:
-        raise ValueError(
-            f"{path}: the point in {found[-1]['text'].min()!r} may mark decimals or thousands; "
-            "settle it with --decimal . or --decimal ,"
-        )
-    return stated if delimiter in (";", "\t", "|") else None
+def decimal_mark(cells: pl.DataFrame, delimiter: str | None) -> str | None:
+    """The mark that the tallied numbers show, or None if they show neither or both.
+
+    Only columns of quantities count: not text, nor codes with leading zeros such as 01.2024.
+    """
+    text, count = pl.col("text"), pl.col("len")
+    cells = cells.filter(text.str.contains(r"\d")).with_columns(
+        unsigned(text).str.strip_chars("()")
+    )
+    quantity = text.str.contains(NUMBER_LIKE) & ~text.str.contains(r"^0\d[.,]\d{4}$")
+    cells = cells.filter(((count * quantity).sum() > 0.9 * count.sum()).over("variable"))
+    points, commas, unsure = (
+        int(cells.filter(text.str.contains(pattern))["len"].sum())
+        for pattern in (written_with("."), written_with(","), EITHER_MARK)
+    )
+    if delimiter in (None, ","):  # where a point is the custom, 1.500 counts against the comma
+        if commas > points + unsure and (delimiter or not points + unsure):
+            return ","
+        return "." if points or commas else None
+    return None if bool(points) == bool(commas) else "." if points else ","

@@ -2,8 +2,6 @@
 
 import csv
 import glob
-import gzip
-import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ from python_calamine import CalamineError
 
 from transfer_cvx.tables.delimited import Delimited
 from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, split_sheet
+from transfer_cvx.tables.grid import second_header
 from transfer_cvx.tables.profile import Profile, decimal_mark, profile_columns, tally_cells
 from transfer_cvx.tables.text import MISSING, fold, label, suggest
 
@@ -76,13 +75,18 @@ class Table:
             self.header = [name.strip() for name in self._file.header]
             if not any(self.header):
                 raise ValueError(f"{path} is empty")
-            cells = tally_cells(self._file.sample())
+            sample = self._file.sample()
+            cells = tally_cells(sample)
+        self._hint = second_header(self._file.above, self.header, sample)
         self.names = [name for name in self.header if name]
         self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
         if len(self._places) < len(self.names):
             twice = Counter(map(fold, self.names)).most_common(1)[0][0]
-            raise ValueError(f"{path} has more than one column named {twice!r}; rename one")
-        self.decimal = decimal_mark(cells, self._file.delimiter, options.decimal, path)
+            raise ValueError(
+                f"{path} has more than one column named {twice!r}; {self._hint or 'rename one'}"
+            )
+        self.delimiter = self._file.delimiter
+        self.decimal = options.decimal or decimal_mark(cells, self.delimiter)
         self._profiles = profile_columns(cells, options.missing)
 
     def __contains__(self, name: str) -> bool:
@@ -91,7 +95,8 @@ class Table:
     def place(self, name: str) -> str:
         """What batches call the column `name`."""
         if name not in self:
-            raise ValueError(f"{self.path} has no column {name!r}; {suggest(name, self.names)}")
+            remedy = "; ".join(filter(None, [self._hint, suggest(name, self.names)]))
+            raise ValueError(f"{self.path} has no column {name!r}; {remedy}")
         return self._places[fold(name)]
 
     def spelling(self, name: str) -> str:
@@ -113,7 +118,11 @@ class Table:
 
         Columns are text, but those in `numbers` may already be numeric.
         """
-        gaps = {self.place(name): self.profile(name).gap for name in numbers}
+        gaps = {
+            self.place(name): self.profile(name).gap
+            for name in numbers
+            if not self.profile(name).sign
+        }
         size, done = split_sheet(self.path)[0].stat().st_size, 0
         with _explained(self.path):
             for frame, share in self._file.frames(gaps, self.decimal):
@@ -144,11 +153,11 @@ def _explained(path: Path) -> Iterator[None]:
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not text in the expected encoding ({error}); "
-            "name the right one, as in --encoding cp1252 or --encoding utf-16"
+            "name the right one, as in --encoding cp1252"
         ) from None
     except csv.Error as error:
         raise ValueError(
             f"{path}: {error}; remove notes from among the rows, and check quotes and separators"
         ) from None
-    except (pl.exceptions.PolarsError, CalamineError, EOFError, zlib.error, gzip.BadGzipFile) as e:
+    except (pl.exceptions.PolarsError, CalamineError) as e:
         raise ValueError(f"{path} is damaged, or not what its extension says: {e}") from None

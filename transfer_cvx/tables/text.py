@@ -13,8 +13,11 @@ MISSING = frozenset(
     | {"#value!"}
 )
 
-# Wider than what parses: "$1,200" and "45%" are numbers in need of repair, not categories.
-NUMBER_LIKE = r"^[-+\u2212(]?[$€£¥]? ?-?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[%$€£)-]?$"
+SIGN = r"(?:\b[a-z]{1,2})?\p{Sc}|%"
+SIGNED = rf"^([-+\u2212(]?) ?(?:{SIGN}) *|\s*(?:{SIGN})(\)?)$"
+# Wider than what parses: "1,2,3" and "12-" are numbers in need of repair, not categories.
+NUMBER_LIKE = r"^[-+\u2212(]?-?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[)-]?$"
+EITHER_MARK = r"^[-+\u2212]?[1-9]\d{0,2}[.]\d{3}$"
 WITH_UNIT = r"^-?\d+([.,]\d+ ?| )[\pL°][\pL/23]{0,4}$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_LIKE = (
@@ -65,6 +68,30 @@ def written_with(mark: str) -> str:
     )
 
 
+def plain_text(cells: pl.Expr) -> pl.Expr:
+    return cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+
+
+def unsigned(text: pl.Expr) -> pl.Expr:
+    """Plain text without the currency or percent sign at its start or end."""
+    return text.str.replace(SIGNED, "${1}${2}")
+
+
+def without_sign(cells: pl.Series, sign: str) -> pl.Series:
+    """A column whose numbers bear `sign`, as bare numbers. Cells that do not fit it stay wrong.
+
+    Percentages become fractions, as a spreadsheet holds them, and an amount in brackets is negative.
+    """
+    text = pl.first()
+    bare, signed = unsigned(text), text.str.extract(SIGN, 0) == sign
+    if sign == "%":
+        lacking = text.str.contains(NUMBER_LIKE) & text.str.contains("[1-9]")
+        number = pl.when(signed).then(bare + "e-2").when(lacking).then(text + "?").otherwise(text)
+    else:
+        number = pl.when(signed).then(bare).otherwise(text).str.replace(r"^\((.+)\)$", "-$1")
+    return cells.to_frame().select(plain_text(text)).select(number).to_series()
+
+
 def parse_numbers(
     cells: pl.Series, decimal: str | None, missing: Collection[str]
 ) -> tuple[pl.Series, int | None]:
@@ -89,7 +116,8 @@ def parse_numbers(
 def _ungroup(text: pl.Series, decimal: str | None) -> pl.Series:
     group = "[ '\u2019" + {".": ",", ",": ".", None: ""}[decimal] + "]"
     cell = pl.first()
-    grouped = cell.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal or '.'}]\d*)?$")
+    rest = rf"([{decimal or '.'}]\d*)?(e-2)?"
+    grouped = cell.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+{rest}$")
     bare = pl.when(grouped).then(cell.str.replace_all(group, "")).otherwise(cell)
     if decimal == ",":
         bare = bare.str.replace_many([".", ","], ["x", "."])
