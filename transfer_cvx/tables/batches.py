@@ -79,7 +79,10 @@ class Batch:
         )
 
     def _bare(self, name: str) -> pl.Series:
+        """A column without its sign, and with stored numbers spelled as the text around them."""
         cells, sign = self.frame.get_column(self.table.place(name)), self.table.profile(name).sign
+        if self.table.decimal == "," and self.table.place(name) in self.table.typed:
+            cells = cells.str.replace(r"^(-?\d+)\.(\d+(e.+)?)$", "${1},${2}")
         return without_sign(cells, sign) if sign else cells
 
     def _settle_mark(self, cells: pl.Series) -> int | None:

@@ -36,6 +36,7 @@ class Delimited:
         self.layout = find_layout(next((block.text.decode() for block in blocks), ""), wanted)
         self.header, self.delimiter = self.layout.header, self.layout.delimiter
         self.above = self.layout.above
+        self.typed: set[str] = set()  # columns whose fractions are stored, and not written
 
     def sample(self) -> pl.DataFrame:
         """The first rows, as text."""

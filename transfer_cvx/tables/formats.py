@@ -57,6 +57,7 @@ class Typed:
         self._scan = scan(path)
         self.header = self._scan.collect_schema().names()
         self.above: list[str] = []
+        self.typed = set(self._rows().select(cs.numeric()).collect_schema())
 
     def _rows(self) -> pl.LazyFrame:
         types = self._scan.collect_schema().dtypes()
@@ -115,6 +116,7 @@ class Workbook:
                     row[across] = row[across][:1] * len(row[across])
         self.header, *rows = [list(map(_text, row)) for row in grid[at:]] or [[]]
         self.above = list(map(_text, grid[at - 1])) if at else []
+        self.typed = _with_fractions(grid[at + 1 :])
         self.frame = frame_of(rows, len(self.header))
 
     def sample(self) -> pl.DataFrame:
@@ -155,6 +157,11 @@ def _cells(
 def _find_header(grid: list[list], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
     scores = [header_score(list(map(_text, row)), wanted) for row in grid[:HEADER_SEARCH_ROWS]]
     return (max(scores), scores.index(max(scores))) if scores else ((0, 0), 0)
+
+
+def _with_fractions(rows: list[list]) -> set[str]:
+    cells = (pair for row in rows for pair in enumerate(row))
+    return {str(at) for at, cell in cells if isinstance(cell, float) and not cell.is_integer()}
 
 
 def _text(cell: object) -> str:

@@ -65,7 +65,7 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
 
 
 def decimal_mark(cells: pl.DataFrame, delimiter: str | None) -> str | None:
-    """The mark that the tallied numbers show, or None if they show neither or both.
+    """The mark that the tallied numbers show, or None if the columns show neither or both.
 
     Only columns of quantities count: not text, nor codes with leading zeros such as 01.2024.
     """
@@ -75,12 +75,15 @@ def decimal_mark(cells: pl.DataFrame, delimiter: str | None) -> str | None:
     )
     quantity = text.str.contains(NUMBER_LIKE) & ~text.str.contains(r"^0\d[.,]\d{4}$")
     cells = cells.filter(((count * quantity).sum() > 0.9 * count.sum()).over("variable"))
-    points, commas, unsure = (
-        int(cells.filter(text.str.contains(pattern))["len"].sum())
-        for pattern in (written_with("."), written_with(","), EITHER_MARK)
+    patterns = written_with("."), written_with(","), EITHER_MARK
+    votes = cells.group_by("variable").agg(
+        (count * text.str.contains(pattern)).sum().alias(pattern) for pattern in patterns
     )
+    by_column = votes[:, 1:].to_numpy()
+    points, commas, unsure = by_column.sum(axis=0).tolist()
     if delimiter in (None, ","):  # where a point is the custom, 1.500 counts against the comma
         if commas > points + unsure and (delimiter or not points + unsure):
             return ","
         return "." if points or commas else None
-    return None if bool(points) == bool(commas) else "." if points else ","
+    shown = {"." if point > comma else "," for point, comma, _ in by_column if point != comma}
+    return shown.pop() if len(shown) == 1 else None

@@ -85,7 +85,7 @@ class Table:
             raise ValueError(
                 f"{path} has more than one column named {twice!r}; {self._hint or 'rename one'}"
             )
-        self.delimiter = self._file.delimiter
+        self.delimiter, self.typed = self._file.delimiter, self._file.typed
         self.decimal = options.decimal or decimal_mark(cells, self.delimiter)
         self._profiles = profile_columns(cells, options.missing)
 

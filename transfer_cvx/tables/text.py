@@ -80,7 +80,7 @@ def unsigned(text: pl.Expr) -> pl.Expr:
 def without_sign(cells: pl.Series, sign: str) -> pl.Series:
     """A column whose numbers bear `sign`, as bare numbers. Cells that do not fit it stay wrong.
 
-    Percentages become fractions, as a spreadsheet holds them, and an amount in brackets is negative.
+    Percentages become fractions, as in a spreadsheet, and an amount in brackets is negative.
     """
     text = pl.first()
     bare, signed = unsigned(text), text.str.extract(SIGN, 0) == sign
