@@ -47,7 +47,8 @@ def encoding_of(path: Path, stated: str | None) -> str:
     chunks = (chunk for chunk, _ in _unpacked(path, SAMPLE_BYTES))
     sample = next((c for c in chunks if not (stated and c.isascii()) or b"\0" in c[:100]), b"")
     allowed = ["utf_16", codecs.lookup(stated or "utf_16").name]
-    allowed += [] if b"\0" in sample[:100] else ["utf_8"]  # valid there, but never text
+    has_nuls = b"\0" in sample[:100]  # valid in UTF-8, but never text
+    allowed += [] if has_nuls else ["utf_8"]
     # A table is not prose, so the library is given one character of it to judge for style.
     match = from_bytes(
         _whole_characters(sample),
@@ -58,7 +59,8 @@ def encoding_of(path: Path, stated: str | None) -> str:
         preemptive_behaviour=False,
     ).best()
     if match is None:
-        raise UnicodeError(f"tried UTF-8, UTF-16{f', {stated}' if stated else ''}")
+        tried = f"neither UTF-8 nor {stated or 'UTF-16'}"
+        raise UnicodeError("it has NUL bytes" if has_nuls else tried)
     return match.encoding
 
 
