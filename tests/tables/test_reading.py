@@ -106,7 +106,7 @@ def test_two_sheets_that_fit_need_a_choice(tmp_path):
 def test_spellings_of_a_gap(tmp_path, gap):
     table = TABLE.copy()
     table.loc[[3, 4], "slope"] = table.loc[5, "city"] = table.loc[6, "price"] = None
-    summary = read(tmp_path / "a.csv", saved(table, na_rep=gap), na=("-999",))
+    summary = read(tmp_path / "a.csv", saved(table, na_rep=gap), na=("-999", "NA"))
     table = table.dropna(subset="price")
     table = table.assign(**{"slope=(missing)": 1.0 * table.slope.isna()})
     assert_same_moments(
@@ -143,7 +143,6 @@ def test_an_ambiguous_mark_is_asked_for(tmp_path, content, stated, mean):
         (CLEAN + "12,3,oslo\n", "4 fields"),
         (CLEAN + "12,3,oslo,4,5\n", "has 5"),
         (CLEAN + '12,3,"oslo,4\n1,2,oslo,3\n', "check quotes"),
-        (CLEAN + "900,3,Total,400\n", "row of totals"),
         (CLEAN.replace("slope", "AREA"), "more than one column named 'area'"),
         (CLEAN.replace("price", "prices"), "did you mean 'prices'"),
         (saved(sep=";", decimal=",") + "1.25;1;oslo;1\n", "lacks the decimal mark ','"),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from transfer_cvx.tables.study import Study
 
 MAX_LISTED = 20
+NOTES = "notes, units or repeated headers"
 
 
 def rows(count: int) -> str:
@@ -44,6 +45,19 @@ def left_out_lines(left_out: Mapping[str, str]) -> Iterator[str]:
         yield f"Left out ({reason}): {', '.join(columns[:MAX_LISTED])}{more}."
 
 
+def note_lines(notes: Mapping[str, int]) -> Iterator[str]:
+    if notes:
+        where = ", ".join(notes) if len(notes) <= MAX_LISTED else f"{len(notes):,} files"
+        yield f"Skipped {rows(sum(notes.values()))} of {NOTES} in {where}."
+
+
+def merged_lines(merged: Mapping[str, list[str]]) -> Iterator[str]:
+    for name, spellings in list(merged.items())[:MAX_LISTED]:
+        yield f"Merged as {name}: {', '.join(map(repr, spellings[:MAX_LISTED]))}."
+    if len(merged) > MAX_LISTED:
+        yield f"Spellings were merged in {len(merged) - MAX_LISTED:,} more; --json lists them."
+
+
 def study_lines(study: "Study") -> Iterator[str]:
     yield counts_line(f"Target {study.target_name}", study.target.counts)
     if len(study.sources) > MAX_LISTED:
@@ -56,6 +70,8 @@ def study_lines(study: "Study") -> Iterator[str]:
 def reading_lines(study: "Study") -> Iterator[str]:
     if study.without_domain:
         yield f"Skipped {rows(study.without_domain)} with no domain, or in a domain with no y."
+    yield from note_lines(study.notes)
+    yield from merged_lines(study.merged)
     if study.group:
         yield f"Rows are grouped by {study.group}."
     if study.time:
@@ -78,6 +94,8 @@ def reading_record(study: "Study") -> dict[str, Any]:
         "group": study.group,
         "time": study.time,
         "left_out": study.left_out,
+        "notes": study.notes,
+        "merged": study.merged,
         "baselines": [term.name for term in study.encoding.baselines],
     }
 

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     predictor = Predictor(args.model, args.domain)
     paths = [path for pattern in args.files for path in find_files(pattern)]
     added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
-    total = incomplete = unseen = new_domain = 0
+    total = incomplete = unseen = new_domain = skipped = 0
     with (
         options.working_on([args.model, *args.files], args.output) as progress,
         Export.to(args.output, added) as export,
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
             export.begin(table)
             for part in predictor.run(table, args.interval, progress):
                 export.write(part.frame, part.values)
-                total += len(part.values)
+                total, skipped = total + len(part.values) - part.notes, skipped + part.notes
                 incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
                 new_domain += part.new_domain
     notes = [f"Predicted {describe.rows(total)}"]
@@ -64,4 +64,6 @@ def run(args: argparse.Namespace) -> None:
         notes.append(f"{unseen:,} with a category unseen in the fit, taken as the average")
     if new_domain:
         notes.append(f"{new_domain:,} in a domain unseen in the fit, given the common coefficients")
+    if skipped:
+        notes.append(f"skipped {describe.rows(skipped)} of {describe.NOTES}")
     print("; ".join(notes) + ".", file=sys.stderr)

@@ -28,7 +28,9 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.saving import write_summary
 
     with options.working_on(args.files, args.output) as progress:
-        summary, left_out = options.reader(args, progress).summarize(args.files)
+        reader = options.reader(args, progress)
+        summary, left_out = reader.summarize(args.files)
     write_summary(args.output, summary)
     lines = [describe.counts_line(f"Wrote {args.output}", summary.counts)] if summary.counts else []
+    lines += describe.note_lines(reader.findings.notes)
     print(*map(describe.printable, [*lines, *describe.left_out_lines(left_out)]), sep="\n")

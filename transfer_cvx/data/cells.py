@@ -13,6 +13,20 @@ from transfer_cvx._typing import Array
 
 GAP = ""
 SPARSE_BEYOND = 8  # terms per column
+WORDS = frozenset({"none", "na"})  # gaps among numbers, but among text they may mean something
+
+
+def meaning(level: str) -> str:
+    """What categories that programs write differently have in common.
+
+    Examples
+    --------
+    >>> meaning("02"), meaning("true")
+    ('2', '1')
+    """
+    if level.isdecimal():
+        return level.lstrip("0") or "0"
+    return {"true": "1", "false": "0"}.get(level, level)
 
 
 @dataclass(frozen=True)

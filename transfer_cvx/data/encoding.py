@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import GAP, Cells, Columns, Term
+from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels, Term, meaning
 from transfer_cvx.data.containers import as_dense
 
 
@@ -27,12 +27,15 @@ class Encoding:
         Their means in the target, which stand in for gaps and for unseen categories.
     baselines : tuple of Term
         Known categories that have no feature: the others are measured against them.
+    by_meaning : bool
+        Whether `02` is the category `2`, and `True` is `1`. Not so in files of format version 1.
     """
 
     y: str
     terms: tuple[Term, ...]
     means: Array
     baselines: tuple[Term, ...] = ()
+    by_meaning: bool = True
 
     @cached_property
     def columns(self) -> Columns:
@@ -42,6 +45,24 @@ class Encoding:
     def _places(self) -> dict[str, list[int]]:
         return places_by_column(self.terms)
 
+    @cached_property
+    def _levels(self) -> dict[Term, str]:
+        """The known categories, each under the form in which a cell is compared with it."""
+        known = (*self.terms, *self.baselines)
+        return {Term(t.column, self.key(t.level)): t.level for t in known if t.level is not None}
+
+    def key(self, level: str) -> str:
+        """The form in which categories are compared."""
+        return meaning(level) if self.by_meaning else level
+
+    def _respelt(self, column: str, labels: Labels) -> Labels:
+        """The labels as the fit spelt them. None or NA is a gap unless the fit had it."""
+        levels = [
+            self._levels.get(Term(column, self.key(level)), GAP if level in WORDS else level)
+            for level in labels.levels
+        ]
+        return Labels(levels, labels.codes)
+
     def features(
         self, cells: Cells, own_means: Array | None = None
     ) -> tuple[Array, NDArray[np.bool_]]:
@@ -49,6 +70,7 @@ class Encoding:
 
         `own_means`, of shape (n, d), fill each row's missing numbers in place of `means`.
         """
+        cells = replace(cells, labels=[*map(self._respelt, self.columns.categories, cells.labels)])
         numbers = [at for at, term in enumerate(self.terms) if term.level is None]
         others = [at for at, term in enumerate(self.terms) if term.level is not None]
         indicators = {self.terms[at]: place for place, at in enumerate(others)}

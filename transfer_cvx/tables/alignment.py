@@ -1,32 +1,75 @@
 """One set of features for every domain."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from transfer_cvx.data.cells import GAP
+from transfer_cvx.data.cells import GAP, meaning
 from transfer_cvx.data.encoding import Encoding, places_by_column
+from transfer_cvx.tables.columns import FEW
 from transfer_cvx.tables.domain import EncodedDomain, check_categories
+from transfer_cvx.tables.text import label
+
+
+def reconcile(domains: Mapping[str, EncodedDomain]) -> dict[str, EncodedDomain]:
+    """The domains with one spelling of each category, and a value for each number.
+
+    The longest spelling stands for the rest. A domain with no value in a column takes the mean of
+    the other domains' means.
+    """
+    alike, means = defaultdict(set), defaultdict(list)
+    empty = {name: set(domain.empty_columns()) for name, domain in domains.items()}
+    for name, domain in domains.items():
+        for term, mean in zip(domain.terms, domain.mean, strict=True):
+            if term.level is not None:
+                alike[term.column, meaning(term.level)].add(term)
+            elif term.column not in empty[name]:
+                means[term.column].append(mean)
+    longest = [sorted(terms, key=lambda t: (-len(t.name), t.name)) for terms in alike.values()]
+    names = {term: first for first, *others in longest for term in others}
+    fill = {column: float(np.mean(each)) for column, each in means.items()}
+    return {
+        name: domain.renamed(names).shifted({c: fill[c] for c in empty[name] & fill.keys()})
+        for name, domain in domains.items()
+    }
+
+
+def merged_spellings(
+    spellings: Mapping[str, Iterable[str]], encoding: Encoding
+) -> dict[str, list[str]]:
+    """Each of the model's categories that was written in several ways, with those ways."""
+    found = defaultdict(set)
+    for column, cells in spellings.items():
+        for cell in cells:
+            found[column, meaning(label(cell))].add(cell.strip())
+    terms = (*encoding.terms, *encoding.baselines)
+    ways = {term.name: found[term.column, meaning(term.level)] for term in terms if term.level}
+    return {name: sorted(cells) for name, cells in ways.items() if len(cells) > 1}
 
 
 def align(
-    y: str, columns: Sequence[str], domains: Mapping[str, EncodedDomain], target: str | None
+    y: str,
+    columns: Sequence[str],
+    domains: Mapping[str, EncodedDomain],
+    target: str | None,
+    chosen: Collection[str] = (),
 ) -> tuple[Encoding, dict[str, str]]:
     """The encoding of `columns` for these domains, and why any of them had to be left out.
 
     Its means are the target's or, with no target, the average of the domains'.
+    A `chosen` column is not left out for being empty in some domains.
     """
     found = dict.fromkeys(term for domain in domains.values() for term in domain.terms)
     terms = sorted(found, key=lambda term: (term.level is not None, term.level == GAP, term.level))
     check_categories(terms)
     position = {term: at for at, term in enumerate(terms)}
     varies, share = np.zeros(len(terms), bool), np.zeros(len(terms))
-    empty: dict[str, str] = {}
-    for name, domain in domains.items():
+    empty = {c: why for c, why in _too_empty(domains, target).items() if c not in chosen}
+    for domain in domains.values():
         places = [position[term] for term in domain.terms]
         varies[places] |= domain.varies()
         share[places] += domain.mean
-        empty |= dict.fromkeys(domain.empty_columns(), f"no values in {name}")
     kept, baselines, left_out, own = [], [], {}, places_by_column(terms)
     for column in columns:
         live = [at for at in own[column] if varies[at]]
@@ -49,3 +92,18 @@ def align(
         mean = dict(zip(domains[target].terms, domains[target].mean, strict=True))
     means = np.array([mean.get(term, 0.0) for term in kept])
     return Encoding(y, tuple(kept), means, tuple(baselines)), left_out
+
+
+def _too_empty(domains: Mapping[str, EncodedDomain], target: str | None) -> dict[str, str]:
+    """The columns with no value in a target of some size, or in domains with half the rows."""
+    rows, lacking = {name: one.counts.rows for name, one in domains.items()}, defaultdict(list)
+    for name, domain in domains.items():
+        for column in domain.empty_columns():
+            lacking[column].append(name)
+    half = sum(rows.values()) / 2
+    return {
+        column: f"no values in {target if target in names else max(names, key=rows.__getitem__)}"
+        for column, names in lacking.items()
+        if sum(map(rows.__getitem__, names)) >= half
+        or any(name == target and rows[name] > FEW for name in names)
+    }

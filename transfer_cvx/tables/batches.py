@@ -1,15 +1,17 @@
 """A batch of a table's rows, read as numbers and categories."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import GAP, Cells, Columns, Labels
 from transfer_cvx.tables.profile import decimal_mark, tally_cells
+from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels
+from transfer_cvx.tables.notes import find_notes
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.text import (
     EITHER_MARK,
@@ -24,16 +26,42 @@ from transfer_cvx.tables.text import (
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of `table`, of which `start` came before and about `expected` exist."""
+    """Some rows of `table`, of which `start` came before and about `expected` exist.
+
+    `kept` are the rows' places among those read, if notes were taken out. `spellings` gathers
+    the distinct cells of each column that is read as labels.
+    """
 
     table: Table
     frame: pl.DataFrame
     start: int
     expected: float
+    kept: NDArray[np.intp] | None = None
+    spellings: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def places(self) -> NDArray[np.intp]:
+        return np.arange(self.frame.height) if self.kept is None else self.kept
+
+    def without_notes(self, numbers: Sequence[str], categories: Collection[str] = ()) -> "Batch":
+        """The rows that are data. `categories` are the known values of the first column."""
+        table = self.table
+        numeric = [table.place(name) for name in numbers if table.profile(name).numbers]
+        notes = find_notes(self.frame, table.header, numeric, table.options.missing, categories)
+        if not len(notes):
+            return self
+        kept = np.delete(self.places, notes)
+        return replace(self, frame=self.frame[kept], kept=kept)
+
+    def gaps_among_labels(self, name: str) -> frozenset[str]:
+        """What is missing in a column of categories. Among text, None and NA are categories."""
+        profile, options = self.table.profile(name), self.table.options
+        if 2 * profile.numbers > profile.filled:
+            return options.missing
+        return options.missing - WORDS.difference(map(label, options.na))
 
     def cells(self, columns: Columns) -> Cells:
-        missing = self.table.options.missing
-        labels = [self.labels(name, missing) for name in columns.categories]
+        labels = [self.labels(name, self.gaps_among_labels(name)) for name in columns.categories]
         return Cells(columns, self.numbers(columns.numbers), labels)
 
     def numbers(self, names: Sequence[str]) -> Array:
@@ -66,6 +94,7 @@ class Batch:
         column = self.frame.get_column(self.table.place(name)).fill_null(GAP)
         spellings = column.unique().to_list()
         meanings = [GAP if (text := label(cell)) in missing else text for cell in spellings]
+        self.spellings[name] = [c for c, m in zip(spellings, meanings, strict=True) if m != GAP]
         levels = {level: code for code, level in enumerate(sorted(set(meanings)))}
         codes = np.array([levels[meaning] for meaning in meanings])
         return Labels(list(levels), codes[column.cast(pl.Enum(spellings)).to_physical().to_numpy()])
@@ -74,7 +103,7 @@ class Batch:
         value = self.frame[row, self.table.place(name)]
         value = "" if value is None else str(value)
         return ValueError(
-            f"{self.table.path}, column {name!r}, data row {self.start + row + 1}: "
+            f"{self.table.path}, column {name!r}, data row {self.start + self.places[row] + 1}: "
             f"{value[:60]!r} {problem}"
         )
 

@@ -14,7 +14,12 @@ from transfer_cvx.tables.text import fold, suggest
 MAX_CATEGORIES = 1_000
 FEW = 10
 KEY_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
-COUNTER_NAME = re.compile(r"(?i)(#|no\.?|nr\.?|index|idx|row([ _]?(no|num|number))?|unnamed: \d+)$")
+SERIAL_NAME = re.compile(
+    r"(?i)^(index|idx|row|rownum)$|#$|(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(no|nr|num|number|code|key|account|acct|phone|zip)\.?$"
+)
+SAVED_INDEX = re.compile(r"(?i)(__index_level_\d+__|unnamed: \d+(\.\d+)*)$")
+CODE_DIGITS, SERIAL_DIGITS = 5, 8
 DATE_NAME = re.compile(r"(?i)(^|(?<!to)[\W_])(date|datetime|timestamp)$")
 NUMBER, CATEGORY = "number", "category"
 GROUP = "taken as the --group, since it identifies rows that belong together"
@@ -92,7 +97,8 @@ def _groupings(names: Sequence[str], tables: Sequence[Table]) -> list[str]:
     """The identifiers of groups of rows. The coarsest is first, since it covers any within it."""
     levels = {}
     for name in filter(KEY_NAME.search, names):
-        if profiles := [table.profile(name) for table in tables if name in table]:
+        single = [table for table in tables if [*map(fold, table.names)].count(fold(name)) == 1]
+        if profiles := [table.profile(name) for table in single]:
             kind = _kind(name, profiles, chosen=False)
             if kind != NUMBER and holds_groups(profiles, kind == CATEGORY):
                 levels[name] = max(
@@ -149,9 +155,9 @@ def _absent(
 def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
     """NUMBER, CATEGORY or the reason to leave the column out. A `chosen` one is never left out."""
     most = max(profiles, key=lambda profile: profile.filled)
-    whole = 0 < most.numbers == most.whole_numbers
-    counts_rows = FEW < most.distinct == most.filled and COUNTER_NAME.match(name)
-    keyed = whole and not chosen and (KEY_NAME.search(name) or counts_rows)
+    keyed = not chosen and _is_code(name, most)
+    if SAVED_INDEX.match(name) and not chosen:
+        return "an index saved by pandas"
     if DATE_NAME.search(name) and not chosen:  # even as serial numbers
         return "dates or times"
     if not keyed and (not most.filled or any(map(_mostly_numbers, profiles))):
@@ -168,6 +174,16 @@ def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
         units = 2 * most.with_units > most.filled
         return "numbers with units in the cells" if units else "an identifier or free text"
     return CATEGORY
+
+
+def _is_code(name: str, profile: Profile) -> bool:
+    """Whether whole numbers name things. The plainer the name, the more the values must show it."""
+    if not 0 < profile.numbers == profile.whole_numbers:
+        return False
+    all_differ = FEW < profile.distinct_numbers == profile.numbers
+    if SERIAL_NAME.search(name):
+        return all_differ or profile.digits >= CODE_DIGITS
+    return bool(KEY_NAME.search(name)) or (all_differ and profile.digits >= SERIAL_DIGITS)
 
 
 def _mostly_numbers(profile: Profile) -> bool:

@@ -1,6 +1,6 @@
 """One domain's data, with a column for each of its terms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
@@ -74,6 +74,23 @@ class EncodedDomain:
             return self
         return replace(self.mapped(_selection(self.terms, terms)), terms=tuple(terms))
 
+    def renamed(self, names: Mapping[Term, Term]) -> "EncodedDomain":
+        """The domain with some terms under other names. Those that then share one are added."""
+        if not names.keys() & self.terms:
+            return self
+        have = [names.get(term, term) for term in self.terms]
+        terms = tuple(dict.fromkeys(have))
+        return replace(self.mapped(_selection(have, terms)), terms=terms)
+
+    def shifted(self, shifts: Mapping[str, float]) -> "EncodedDomain":
+        """The domain with each of these numeric columns raised by so much where it has a gap."""
+        if not shifts:
+            return self
+        place, size = {term: at for at, term in enumerate(self.terms)}, len(self.terms)
+        cells = [place[Term(name)] for name in shifts], [place[Term(name, GAP)] for name in shifts]
+        added = sparse.coo_array((list(shifts.values()), cells), (size, size))
+        return self.mapped(sparse.eye_array(size) + added)
+
     def mapped(self, matrix: sparse.sparray) -> "EncodedDomain":
         """The domain with each row x of features replaced by `matrix @ x`."""
         data, probe = mapped(self.data, matrix), self.probe
@@ -111,8 +128,8 @@ def check_categories(terms: Sequence[Term]) -> None:
 
 
 def _selection(have: Sequence[Term], want: Sequence[Term]) -> sparse.sparray:
-    place = {term: at for at, term in enumerate(have)}
-    pairs = np.array([(at, place[t]) for at, t in enumerate(want) if t in place], np.intp)
+    place = {term: at for at, term in enumerate(want)}
+    pairs = np.array([(place[t], at) for at, t in enumerate(have) if t in place], np.intp)
     return sparse.coo_array((np.ones(len(pairs)), pairs.reshape(-1, 2).T), (len(want), len(have)))
 
 

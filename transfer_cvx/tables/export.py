@@ -50,6 +50,8 @@ class Export:
             self._emit(_defused(pl.DataFrame([header], orient="row").cast(pl.String)))
         elif len(table.header) != len(self._names):
             raise ValueError(f"{table.path} has other columns than the first file; run it apart")
+        elif table.header == self._names:
+            self._places = list(map(str, range(len(table.header))))
         else:
             self._places = [table.place(n) if n else str(at) for at, n in enumerate(self._names)]
 

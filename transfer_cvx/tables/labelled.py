@@ -1,6 +1,8 @@
 """A table's batches as labelled rows: cells, y, and any weights, groups and times."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,24 +15,44 @@ from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.columns import Roles
 from transfer_cvx.tables.domain import check_limit
 from transfer_cvx.tables.reading import Progress, Table
-from transfer_cvx.tables.text import fold
 from transfer_cvx.tables.times import Times
+from transfer_cvx.tables.totals import COLUMNS, Totals
 
 WIDE_CELLS = 100_000_000
-TOTALS = {"total", "totals", "total:", "grand total", "sum"}
+LISTED = 10
+
+
+@dataclass(frozen=True)
+class Findings:
+    """How many notes each file had, and how the cells of each column of labels were spelt."""
+
+    notes: Counter[str] = field(default_factory=Counter)
+    spellings: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 def labelled(
-    tables: Iterable[Table], columns: Columns, roles: Roles, times: Times | None, progress: Progress
+    tables: Iterable[Table],
+    columns: Columns,
+    roles: Roles,
+    times: Times | None,
+    progress: Progress,
+    findings: Findings | None = None,
 ) -> Iterator[tuple[Batch, Rows]]:
     """The rows, in order, of the parts of one table. Their X is `Cells`."""
     y, weight, grouped = roles.y, roles.weight, None
     numbers = [*columns.numbers, y, *([weight] if weight else [])]
+    findings = findings or Findings()
+    watched = np.argsort(columns.numbers)[: COLUMNS - 1]
     for table in tables:
         if grouped is None:  # a group that was recognised need not be in every domain
             grouped = columns.group is not None and columns.group in table
-        batch = None
-        for batch in batches(table, numbers, progress):
+        totals = Totals(1 + len(watched))
+        for read in batches(table, numbers, progress):
+            batch = read.without_notes(numbers)
+            if notes := read.frame.height - batch.frame.height:
+                findings.notes[str(table.path)] += notes
+            if not batch.frame.height:
+                continue
             if batch.expected * len(columns.numbers) > WIDE_CELLS:  # sure to need moments
                 check_limit(len(columns.numbers))
             weights = batch.numbers([weight])[:, 0] if weight else None
@@ -38,9 +60,12 @@ def labelled(
                 raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
             groups = _text(batch, str(columns.group)) if grouped else None
             rows = Rows(batch.cells(columns), batch.numbers([y])[:, 0], weights, groups)
+            watch = [rows.y, *(rows.X.numbers[:, at] for at in watched)]
+            totals.add(watch, batch.start + 1 + batch.places)
             yield batch, _timed(rows, batch, times) if times else rows
-        if batch:
-            _refuse_totals(batch)
+            for name, cells in batch.spellings.items():
+                findings.spellings[name].update(cells)
+        _refuse_totals(table, totals.found())
 
 
 def usable(rows: Rows) -> NDArray[np.bool_]:
@@ -61,9 +86,10 @@ def _timed(rows: Rows, batch: Batch, times: Times) -> Rows:
     return rows._replace(sample_time=values)
 
 
-def _refuse_totals(last: Batch) -> None:
-    text = last.frame.select(pl.col(pl.String))
-    for column in text.iter_columns():
-        cell = column[-1]
-        if cell and fold(cell) in TOTALS and (column == cell).sum() == 1:
-            raise ValueError(f"{last.table.path} ends in a row of totals ({cell!r}); remove it")
+def _refuse_totals(table: Table, rows: list[int]) -> None:
+    if rows:
+        listed = ", ".join(map(str, rows[:LISTED])) + ", ..." * (len(rows) > LISTED)
+        raise ValueError(
+            f"{table.path} has totals, which are sums of other rows, in data "
+            f"row{'s' * (len(rows) > 1)} {listed}; remove every total and subtotal"
+        )

@@ -111,6 +111,7 @@ def migrate(document: Document) -> Document:
     if document["format"] == "transfer-cvx model":
         if document["encoding"] is not None:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
+            document["encoding"] = document["encoding"] | {"by_meaning": False}
         document["result"] = _result(document["result"], document["parameters"])
     else:  # its rows were taken to be independent
         errors = {

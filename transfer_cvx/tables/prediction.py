@@ -21,13 +21,17 @@ from transfer_cvx.tables.text import label
 
 @dataclass(frozen=True)
 class Predicted:
-    """A batch with its predictions, followed by interval ends if they were asked for."""
+    """A batch with its predictions, followed by interval ends if they were asked for.
+
+    The `notes` among its rows have NaN.
+    """
 
     frame: pl.DataFrame
     values: Array
     incomplete: int
     unseen: int
     new_domain: int
+    notes: int = 0
 
 
 class Predictor:
@@ -74,23 +78,35 @@ class Predictor:
     def run(
         self, table: Table, level: float | None, progress: Progress = None
     ) -> Iterator[Predicted]:
-        for batch in batches(table, progress=progress):
+        known = (*self.encoding.terms, *self.encoding.baselines)
+        first = {term.level for term in known if term.level and table.place(term.column) == "0"}
+        if self.domain and table.place(self.domain) == "0":
+            first = set(self._places)
+        for read in batches(table, progress=progress):
+            batch = read.without_notes(self.encoding.columns.numbers, first)
+            values = np.full((read.frame.height, 1 if level is None else 3), np.nan)
+            notes = read.frame.height - batch.frame.height
+            if not batch.frame.height:
+                yield Predicted(read.frame, values, 0, 0, 0, notes)
+                continue
             cells = batch.cells(self.encoding.columns)
-            values, unseen, places = [], 0, self._places_of(batch)
+            rows, unseen, places = batch.places, 0, self._places_of(batch)
             for span in spans(len(cells), len(self.encoding.terms)):
                 X, new = self.encoding.features(cells[span], self._own_means(places[span]))
-                values.append(self._predict(X, places[span], level))
+                values[rows[span]] = self._predict(X, places[span], level)
                 unseen += int(new.sum())
             strangers = int((places == len(self._places)).sum()) if self.domain else 0
             incomplete = int(cells.gaps().sum())
-            yield Predicted(batch.frame, np.vstack(values), incomplete, unseen, strangers)
+            yield Predicted(read.frame, values, incomplete, unseen, strangers, notes)
 
     def _places_of(self, batch: Batch) -> Places:
         """Each row's domain among the model's. One that is new or blank comes after them all."""
         if self.domain is None:
             return np.zeros(batch.frame.height, np.intp)
         levels, codes = batch.labels(self.domain, frozenset())
-        return np.array([self._places.get(level, len(self._places)) for level in levels])[codes]
+        key, new = self.encoding.key, len(self._places)
+        alike = {key(text): at for text, at in self._places.items()}
+        return np.array([self._places.get(x, alike.get(key(x), new)) for x in levels])[codes]
 
     def _own_means(self, places: Places) -> Array | None:
         """A missing number is its own domain's mean, as it was in the fit."""
@@ -131,6 +147,7 @@ def predict_table(
     Returns
     -------
     ndarray of shape (n,), or with `level` (n, 3): the prediction, then its interval.
+        A row that is a note has NaN.
     """
     predictor = Predictor(model, domain)
     parts = predictor.run(predictor.open(Path(table), options or ReadOptions()), level)

@@ -30,6 +30,7 @@ class Profile:
     dates: int = 0
     gap: str = ""
     sign: str = ""  # the commonest currency or percent sign
+    digits: int = 0  # of every whole number, if they are all as long
 
 
 def tally_cells(sample: pl.DataFrame) -> pl.DataFrame:
@@ -50,12 +51,14 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
         whole=filled & text.str.contains(r"^\d+([.,]0+)?$"),
     )
     signed = number & pl.col("sign").is_not_null()
+    length = text.str.extract(r"^(\d+)").str.len_chars().filter(whole)
     counts = marked.group_by("variable").agg(
         filled=(count * filled).sum(),
         distinct=text.filter(filled).n_unique(),
         numbers=(count * number).sum(),
         distinct_numbers=number.sum(),
         whole_numbers=(count * whole).sum(),
+        digits=(length.max() * (length.min() == length.max())).fill_null(0),
         with_units=(count * text.str.contains(WITH_UNIT)).sum(),
         dates=(count * pl.col("date")).sum(),
         gap=pl.col("value").filter(~filled).sort_by(count.filter(~filled)).last().fill_null(""),

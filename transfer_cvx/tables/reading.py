@@ -80,13 +80,9 @@ class Table:
         self._hint = second_header(self._file.above, self.header, sample)
         self.names = [name for name in self.header if name]
         self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
-        if len(self._places) < len(self.names):
-            twice = Counter(map(fold, self.names)).most_common(1)[0][0]
-            raise ValueError(
-                f"{path} has more than one column named {twice!r}; {self._hint or 'rename one'}"
-            )
         self.delimiter, self.typed = self._file.delimiter, self._file.typed
         self.decimal = options.decimal or decimal_mark(cells, self.delimiter)
+        self._uses = Counter(map(fold, self.names))
         self._profiles = profile_columns(cells, options.missing)
 
     def __contains__(self, name: str) -> bool:
@@ -97,6 +93,11 @@ class Table:
         if name not in self:
             remedy = "; ".join(filter(None, [self._hint, suggest(name, self.names)]))
             raise ValueError(f"{self.path} has no column {name!r}; {remedy}")
+        if self._uses[fold(name)] > 1:
+            raise ValueError(
+                f"{self.path} has more than one column named {fold(name)!r}; "
+                + (self._hint or "rename one, or leave them out with --drop")
+            )
         return self._places[fold(name)]
 
     def spelling(self, name: str) -> str:

@@ -106,7 +106,13 @@ KEYS: dict[type, dict[str, str]] = {
     },
     LowRank: {"factor": "factor", "diagonal": "diagonal", "settled": "settled"},
     Ellipsoid: {"center": "center", "root": "root", "bound": "bound"},
-    Encoding: {"y": "y", "terms": "terms", "means": "means", "baselines": "baselines"},
+    Encoding: {
+        "y": "y",
+        "terms": "terms",
+        "means": "means",
+        "baselines": "baselines",
+        "by_meaning": "by_meaning",
+    },
     Term: {"column": "column", "level": "level"},
     PaperConstants: {
         "c0": "c0",

@@ -1,22 +1,22 @@
 """From the user's files to domains that share one set of features."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from transfer_cvx.data.cells import GAP, Columns, Term
+from transfer_cvx.data.cells import GAP, Columns, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
 from transfer_cvx.data.labels import MAX_DOMAINS
 from transfer_cvx.data.sample import Rows, take_rows
-from transfer_cvx.tables.alignment import align
+from transfer_cvx.tables.alignment import align, merged_spellings, reconcile
 from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
 from transfer_cvx.tables.formats import split_sheet
-from transfer_cvx.tables.labelled import labelled
+from transfer_cvx.tables.labelled import Findings, labelled
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
@@ -29,7 +29,8 @@ from transfer_cvx.tables.times import Times
 class Study:
     """Domains under one encoding, and what was set aside on the way.
 
-    With no `target_name`, every domain is a target.
+    With no `target_name`, every domain is a target. `notes` counts each file's rows that are not
+    data, and `merged` lists the spellings of each category that had several.
     """
 
     encoding: Encoding
@@ -40,6 +41,8 @@ class Study:
     group: str | None = None
     time: str | None = None
     domain: str | None = None
+    notes: dict[str, int] = field(default_factory=dict)
+    merged: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def target(self) -> EncodedDomain:
@@ -59,6 +62,7 @@ class Reader:
     roles: Roles
     options: ReadOptions
     progress: Progress = None
+    findings: Findings = field(default_factory=Findings)
 
     def separate(self, sources: Sequence[str], target: str) -> Study:
         """A study of one target table and of sources that are tables or moments files."""
@@ -92,8 +96,10 @@ class Reader:
         columns = self._choose([first], {})
         tallies: dict[str, Tally] = {}
         unplaced = 0
+        spelt = {} if wanted is None else {meaning(wanted): wanted}
         for batch, every in self._labelled(first, paths, columns, self._times(paths)):
             levels, codes = batch.labels(domain, frozenset())
+            levels = [spelt.setdefault(meaning(level), level) for level in levels]
             if len(tallies.keys() | levels) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
             read = sum(tally.rows for tally in tallies.values())
@@ -170,7 +176,7 @@ class Reader:
         self, first: Table, paths: Sequence[Path], columns: Columns, times: Times | None
     ) -> Iterator[tuple[Batch, Rows]]:
         tables = chain([first], map(self._open, paths[1:]))
-        return labelled(tables, columns, self.roles, times, self.progress)
+        return labelled(tables, columns, self.roles, times, self.progress, self.findings)
 
     def _finish(self, tally: Tally, name: str) -> EncodedDomain:
         if not tally.rows:
@@ -183,7 +189,9 @@ class Reader:
     ) -> Study:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
-        encoding, idle = align(first.spelling(self.roles.y), order, domains, target)
+        domains |= reconcile(domains)
+        chosen = order if self.roles.features else ()
+        encoding, idle = align(first.spelling(self.roles.y), order, domains, target, chosen)
         terms = encoding.terms
         aligned = {name: domains.pop(name).over(terms).judged(len(terms)) for name in list(domains)}
         if target is not None:
@@ -191,7 +199,9 @@ class Reader:
         unnamed = dict.fromkeys(first.unnamed, "no name in the header")
         left_out = unnamed | columns.left_out | idle
         time = self.roles.time and first.spelling(self.roles.time)
-        return Study(encoding, aligned, target, left_out, group=columns.group, time=time)
+        study = Study(encoding, aligned, target, left_out, group=columns.group, time=time)
+        merged = merged_spellings(self.findings.spellings, encoding)
+        return replace(study, notes=dict(self.findings.notes), merged=merged)
 
 
 def _distinct_files(names: Sequence[str]) -> list[list[Path]]:

@@ -77,9 +77,7 @@ class Tally:
         values, gaps = [place[t] for t in holed], [place[Term(t.column, GAP)] for t in holed]
         observed = 1 - domain.mean[gaps]
         shift = (domain.mean[values] - self._stand_in[values]) / np.maximum(observed, CONSTANT)
-        size = len(place)
-        refill = sparse.eye_array(size) + sparse.coo_array((shift, (values, gaps)), (size, size))
-        return domain.mapped(refill)
+        return domain.shifted({t.column: by for t, by in zip(holed, shift, strict=True)})
 
     def _worth_holding(self, cells: Cells, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
