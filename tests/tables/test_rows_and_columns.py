@@ -61,7 +61,9 @@ def test_coincidences_are_not_totals():
         tables += [rng.poisson(2, shape), 1000 * rng.integers(1, 9, shape)]
         tables += [rng.pareto(1, shape).round(1), rng.normal(size=shape).round(2)]
         tables += [rng.integers(1, 30, (shape[0], 1)) * [1, 2, 3, 7]]
-    assert not any(map(totals_in, tables))
+        hundreds = 100 * rng.lognormal(2, 1, (200, 1)).round()
+        tables += [np.vstack([[99.5], hundreds])]
+    assert [(table, rows) for table in tables if (rows := totals_in(table))] == []
 
 
 def test_notes_units_and_headers_are_skipped_and_counted(tmp_path, capsys):
@@ -115,14 +117,14 @@ def test_spellings_are_one_category_and_are_listed(tmp_path, capsys):
     source = SOURCE.assign(zone=["01", "01", "02"] * 40, lift=[True, False, False, False] * 30)
     target = TARGET.assign(zone=[1, 1, 2] * 8, lift=[1, 0, 0, 0] * 6)
     assert "Merged as zone=02: '02', '2'." in fit(
-        tmp_path, capsys, source, target, "--categorical", "zone", "lift"
+        tmp_path, capsys, source, target, "--categorical", "zone"
     )
     padded = target.assign(zone="00" + target.zone.astype(str), lift=target.lift == 1)
     plain, other = (
         predict_table(tmp_path / "m.json", write(t, tmp_path / "n.csv")) for t in (target, padded)
     )
     np.testing.assert_array_equal(plain, other)
-    study = study_of(tmp_path, source, target, categorical=("zone", "lift"))
+    study = study_of(tmp_path, source, target, categorical=("zone",))
     assert names(study) == [*FEATURES, "zone=02", "lift=true"]
     assert study.target.mean[-2:] == pytest.approx([1 / 3, 1 / 4])
 

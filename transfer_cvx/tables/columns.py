@@ -160,6 +160,8 @@ def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
         return "an index saved by pandas"
     if DATE_NAME.search(name) and not chosen:  # even as serial numbers
         return "dates or times"
+    if all(p.distinct <= 2 for p in profiles) and any(0 < p.truths == p.filled for p in profiles):
+        return CATEGORY  # though other files may write 1 and 0
     if not keyed and (not most.filled or any(map(_mostly_numbers, profiles))):
         return NUMBER
     if 2 * most.dates > most.filled:

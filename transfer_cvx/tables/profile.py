@@ -30,6 +30,7 @@ class Profile:
     dates: int = 0
     gap: str = ""
     sign: str = ""  # the commonest currency or percent sign
+    truths: int = 0
     digits: int = 0  # of every whole number, if they are all as long
 
 
@@ -59,6 +60,7 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
         distinct_numbers=number.sum(),
         whole_numbers=(count * whole).sum(),
         digits=(length.max() * (length.min() == length.max())).fill_null(0),
+        truths=(count * text.is_in(["true", "false"])).sum(),
         with_units=(count * text.str.contains(WITH_UNIT)).sum(),
         dates=(count * pl.col("date")).sum(),
         gap=pl.col("value").filter(~filled).sort_by(count.filter(~filled)).last().fill_null(""),

@@ -53,12 +53,11 @@ class Totals:
         if self._count < 3:
             return []
         with np.errstate(all="ignore"):
-            chances = [self._chances(at) for at in _unrelated(self._values)]
-        if not chances:
+            # Features go together, and are more often regular, so each counts for half its digits.
+            each = [self._chances(at) ** (0.5 if at else 1) for at in _unrelated(self._values)]
+        if not each:
             return []
-        # Columns go together, so any but the most telling counts for half its digits.
-        each = np.minimum(chances, 1.0)
-        chance = len(chances) * np.sqrt(each.min(axis=0) * each.prod(axis=0))
+        chance = len(each) * np.prod(each, axis=0)
         grand, of_run = chance[:, 0], 2 * chance[:, 1:].min(axis=1)
         at_an_end = np.isin(self._rows, (0, self._count - 1))
         totals = (grand < 1) & (grand * np.where(at_an_end, 2 / self._count, 1) < DOUBT)
@@ -110,17 +109,17 @@ class Totals:
             for power in (0, 1)
         )
         size = np.abs(x)[:, None]
-        unit = np.maximum(_unit(x), size / 10**DIGITS)
+        unit, usual = (np.maximum(step, size / 10**DIGITS) for step in _steps(x))
         length, miss = total**2 / squares, np.abs(total - x[:, None]) / unit
         # Parts that were rounded after they were added may miss their total by a little.
         matches = miss < np.where(length > LONG_RUN, np.sqrt(length), 0.5)
         matches &= (squares > 0) & (np.abs(length - 1) > 0.05)  # more than one row's copy
         matches &= ((x[:, None] == x).sum(axis=1) <= 2)[:, None]  # a usual value is no surprise
-        chance = (1 + 2 * miss) * unit / size / np.maximum(length, 1)
+        chance = (usual + 2 * miss * unit) / size / np.maximum(length, 1)
         if x.min() < 0 < x.max():  # sums that wander pass the same value again and again
             chance[:, 0] *= self._count
             chance[:, 1:] *= len(edges)
-        return np.where(matches, chance, 1.0)
+        return np.where(matches, np.minimum(chance, 1.0), 1.0)
 
 
 def _worth_keeping(y: Array) -> NDArray[np.intp]:
@@ -130,10 +129,12 @@ def _worth_keeping(y: Array) -> NDArray[np.intp]:
     return np.unique(np.r_[: min(FIRST, rows), largest, max(rows - LAST, 0) : rows])
 
 
-def _unit(x: Array) -> float:
-    """The largest step of which every value is a multiple, as far as their digits show."""
+def _steps(x: Array) -> tuple[float, float]:
+    """The largest steps of which all values, and most values, are multiples."""
     step = 10.0 ** (np.floor(np.log10(np.abs(x).max())) - 11)
-    return float(step * np.gcd.reduce(np.round(x / step).astype(np.int64)))
+    whole = np.round(x[x != 0] / step).astype(np.int64)
+    shared = np.gcd.reduce([np.roll(whole, by) for by in range(3)])
+    return float(step * np.gcd.reduce(whole)), float(step * np.median(shared))
 
 
 def _unrelated(values: Array) -> list[int]:
