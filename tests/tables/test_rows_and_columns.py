@@ -156,3 +156,10 @@ def test_a_version_1_model_reads_categories_as_it_did(tmp_path):
     assert known != other == pytest.approx(unseen)
     assert gaps == pytest.approx([gaps[-1]] * 3)
     assert gaps[0] != pytest.approx(unseen)
+
+
+def test_a_category_may_first_appear_late_in_a_batch(tmp_path):
+    source = houses(1500, 3).assign(city=["oslo"] * 1400 + ["late"] * 100)
+    study = study_of(tmp_path, source, TARGET.assign(city="oslo"))
+    assert names(study)[-1] == "city=late"
+    assert next(iter(study.sources.values())).mean[-1] == pytest.approx(1 / 15)

@@ -23,6 +23,8 @@ from transfer_cvx.tables.text import (
     without_sign,
 )
 
+LIKELY_ROWS = 1_000  # that usually show every category, which saves a pass over the rest
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -92,12 +94,16 @@ class Batch:
 
     def labels(self, name: str, missing: frozenset[str]) -> Labels:
         column = self.frame.get_column(self.table.place(name)).fill_null(GAP)
-        spellings = column.unique().to_list()
+        spellings = column.head(LIKELY_ROWS).unique().to_list()
+        coded = column.cast(pl.Enum(spellings), strict=False)
+        if coded.has_nulls():
+            spellings += column.filter(coded.is_null()).unique().to_list()
+            coded = column.cast(pl.Enum(spellings))
         meanings = [GAP if (text := label(cell)) in missing else text for cell in spellings]
         self.spellings[name] = [c for c, m in zip(spellings, meanings, strict=True) if m != GAP]
         levels = {level: code for code, level in enumerate(sorted(set(meanings)))}
         codes = np.array([levels[meaning] for meaning in meanings])
-        return Labels(list(levels), codes[column.cast(pl.Enum(spellings)).to_physical().to_numpy()])
+        return Labels(list(levels), codes[coded.to_physical().to_numpy()])
 
     def error(self, name: str, row: int, problem: str) -> ValueError:
         value = self.frame[row, self.table.place(name)]

@@ -124,7 +124,8 @@ class Totals:
 
 def _worth_keeping(y: Array) -> NDArray[np.intp]:
     """The first rows show short runs, and the largest are the totals of long ones."""
-    size, rows = np.fmax(np.abs(y), 0.0), len(y)
+    size, rows = np.abs(y), len(y)
+    size[np.isnan(size)] = 0.0
     largest = np.argpartition(size, max(rows - LARGEST, 0))[-LARGEST:]
     return np.unique(np.r_[: min(FIRST, rows), largest, max(rows - LAST, 0) : rows])
 
