@@ -26,6 +26,7 @@ class Totals:
 
     def __init__(self, width: int) -> None:
         self._count, self._sums = 0, np.zeros((2, width))  # of x and of x^2
+        self._floor = 0.0  # which a y must pass to be among the largest
         self._rows, self._names = np.zeros(0, np.intp), np.zeros(0, np.intp)
         self._values, self._before = np.zeros((0, width)), np.zeros((0, 2, width))
 
@@ -33,17 +34,21 @@ class Totals:
         """Take a batch's columns, y first, and the numbers by which to call its rows."""
         if not len(names):
             return
-        new = _worth_keeping(columns[0])
+        new = _worth_keeping(columns[0], self._floor)
         values, parts = np.empty((len(new), len(columns))), np.empty((len(new), *self._sums.shape))
+        room = np.empty(len(names))
         with np.errstate(over="ignore", invalid="ignore"):
             for at, x in enumerate(columns):
-                x = np.where(gaps, 0.0, x) if (gaps := np.isnan(x)).any() else x
+                if np.isnan(sums := np.add.reduceat(x, new)).any():
+                    x = np.where(np.isnan(x), 0.0, x)
+                    sums = np.add.reduceat(x, new)
                 values[:, at] = x[new]
-                parts[:, :, at] = np.transpose([np.add.reduceat(z, new) for z in (x, x * x)])
+                parts[:, :, at] = np.transpose([sums, np.add.reduceat(np.square(x, out=room), new)])
             running = np.cumsum([self._sums, *parts], axis=0)
         rows, values = np.append(self._rows, self._count + new), np.vstack([self._values, values])
         kept = _worth_keeping(values[:, 0])
         self._rows, self._values = rows[kept], values[kept]
+        self._floor = np.sort(np.abs(self._values[:, 0]))[-LARGEST:][0] * (len(kept) >= LARGEST)
         self._names = np.append(self._names, names[new])[kept]
         self._before = np.concatenate([self._before, running[:-1]])[kept]
         self._count, self._sums = self._count + len(names), running[-1]
@@ -122,11 +127,11 @@ class Totals:
         return np.where(matches, np.minimum(chance, 1.0), 1.0)
 
 
-def _worth_keeping(y: Array) -> NDArray[np.intp]:
+def _worth_keeping(y: Array, floor: float = 0.0) -> NDArray[np.intp]:
     """The first rows show short runs, and the largest are the totals of long ones."""
     size, rows = np.abs(y), len(y)
-    size[np.isnan(size)] = 0.0
-    largest = np.argpartition(size, max(rows - LARGEST, 0))[-LARGEST:]
+    large = np.flatnonzero(size > floor)
+    largest = large[np.argpartition(size[large], max(len(large) - LARGEST, 0))[-LARGEST:]]
     return np.unique(np.r_[: min(FIRST, rows), largest, max(rows - LAST, 0) : rows])
 
 
