@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.tables.profile import decimal_mark, tally_cells
 from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels
 from transfer_cvx.tables.notes import find_notes
+from transfer_cvx.tables.profile import decimal_mark, tally_cells
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.text import (
     EITHER_MARK,
