@@ -21,9 +21,9 @@ _HOMES = {
     "TransferClassifier": "estimators.classifier",
     "TransferRegressor": "estimators.regressor",
     "load_flights": "datasets",
-    "load_model": "tables.saving",
+    "load_model": "estimators.saving",
     "load_moments": "tables.saving",
-    "save_model": "tables.saving",
+    "save_model": "estimators.saving",
     "save_moments": "tables.saving",
     "select_from_losses": "estimators.selection",
     "select_from_models": "estimators.selection",
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
     from transfer_cvx.estimators.groups import GroupTransferRegressor as GroupTransferRegressor
     from transfer_cvx.estimators.regressor import TransferRegressor as TransferRegressor
+    from transfer_cvx.estimators.saving import load_model as load_model
+    from transfer_cvx.estimators.saving import save_model as save_model
     from transfer_cvx.estimators.selection import select_from_losses as select_from_losses
     from transfer_cvx.estimators.selection import select_from_models as select_from_models
     from transfer_cvx.estimators.splitter import TargetKFold as TargetKFold
@@ -47,9 +49,7 @@ if TYPE_CHECKING:
     from transfer_cvx.geometry.constraints import SumTo as SumTo
     from transfer_cvx.geometry.ellipsoid import Ellipsoid as Ellipsoid
     from transfer_cvx.linear.calibration import PaperConstants as PaperConstants
-    from transfer_cvx.tables.saving import load_model as load_model
     from transfer_cvx.tables.saving import load_moments as load_moments
-    from transfer_cvx.tables.saving import save_model as save_model
     from transfer_cvx.tables.saving import save_moments as save_moments
 else:
     __all__ = list(_HOMES)

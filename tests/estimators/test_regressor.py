@@ -120,9 +120,8 @@ def spoiled(array, value):
     [
         ({}, {"X": spoiled(X, np.nan)}, "NaN in row 1, column 3"),
         ({}, {"X": pd.DataFrame(spoiled(X, -np.inf), columns=NAMES)}, "infinity.*column 'd'"),
-        ({}, {"X": pd.DataFrame(spoiled(X, np.nan)).astype("Float64")}, "NaN in row 1"),
-        ({}, {"X": pl.DataFrame(spoiled(X, np.nan)).fill_nan(None)}, "NaN in row 1"),
-        ({}, {"X": pd.DataFrame({"city": ["Oslo"] * 440})}, "'city' of X holds String"),
+        ({}, {"X": pd.DataFrame({"city": ["Oslo"] * 440})}, "no feature varies"),
+        ({}, {"sample_domain": "city"}, "names no column: X is not a data frame"),
         ({}, {"X": X * 1e200}, "too large"),
         ({}, {"y": spoiled(Y, np.nan)}, "y contains NaN.*skada"),
         ({}, {"y": spoiled(Y, np.inf)}, "y contains infinity"),

@@ -151,9 +151,10 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
 
 def parameters(args: argparse.Namespace, study: "Study") -> dict[str, Any]:
     """The arguments of `TransferRegressor`."""
-    from transfer_cvx.tables.fitting import Bound, resolve_bounds
+    from transfer_cvx.tables.bounds import Bound, resolve_bounds
 
     bounds = [Bound(*bound) for bound in args.bounds]
     bounds += [Bound(name, lower=0) for names in args.positive for name in names or [None]]
     bounds += [Bound(name, upper=0) for names in args.negative for name in names or [None]]
-    return {"method": args.method, "tau": args.tau, "bounds": resolve_bounds(bounds, study)}
+    limits = resolve_bounds(bounds, study.encoding.terms, study.left_out)
+    return {"method": args.method, "tau": args.tau, "bounds": limits}

@@ -67,6 +67,17 @@ class Domains:
         return self.every[0].n_features
 
 
+def every_domain(sample: Sample, sample_domain: Any) -> dict[Hashable, Sample]:
+    """The rows of positive weight, by label. With no labels, they are the one domain `None`."""
+    rows = (
+        {None: sample.index}
+        if sample_domain is None
+        else rows_by_label(sample_domain, sample.count)
+    )
+    parts = {label: part for label, index in rows.items() if (part := sample.select(index)).count}
+    return require_rows(parts or None)
+
+
 def named_sources(source: Any) -> dict[Hashable, Sample | Moments]:
     """The sources by name; those of a list are numbered from 1."""
     if isinstance(source, Mapping):

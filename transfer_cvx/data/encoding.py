@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels, Term, meaning
-from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.cells import GAP, SPARSE_BEYOND, WORDS, Cells, Columns, Labels, Term, meaning
+from transfer_cvx.data.containers import as_dense, spans
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Encoding:
     @cached_property
     def columns(self) -> Columns:
         return columns_of(self.terms)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(term.name for term in self.terms)
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -82,6 +88,23 @@ class Encoding:
             X[np.ix_(unknown[codes], self._places[column])] = self.means[self._places[column]]
             unseen |= (unknown & (np.array(levels, object) != GAP))[codes]
         return X, unseen
+
+    def matrix(self, cells: Cells, means: Array | None = None, places: Any = None) -> Any:
+        """`features` of any number of rows, sparse if there are many categories.
+
+        Row i's missing numbers are those of `means[places[i]]`, if `means` is given.
+        """
+        thin = len(self.terms) > SPARSE_BEYOND * (len(self._places) + 1)
+        blocks = [np.zeros((0, len(self.terms)))]
+        for span in spans(len(cells), len(self.terms)):
+            X, _ = self.features(cells[span], None if means is None else means[places[span]])
+            blocks.append(sparse.csr_array(X) if thin else X)
+        return sparse.vstack(blocks, format="csr") if thin and len(cells) else np.vstack(blocks)
+
+
+def terms_of(names: Sequence[str] | None, encoding: Encoding | None) -> tuple[Term, ...]:
+    """A model's features as terms. With no encoding, each is a column of numbers."""
+    return encoding.terms if encoding else tuple(map(Term, names or ()))
 
 
 def columns_of(terms: Sequence[Term]) -> Columns:

@@ -1,5 +1,6 @@
 """What the linear estimators do alike as scikit-learn citizens."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -7,13 +8,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from transfer_cvx.data.arguments import column_labels
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
+from transfer_cvx.estimators.frames import FrameMixin, Input
 
 
-class LinearEstimator(CheckedScore, RegressorMixin, BaseEstimator):
+class LinearEstimator(FrameMixin, RegressorMixin, BaseEstimator):
     """Reads the rows for `fit`, and checks later rows against the fitted columns."""
 
     # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.
@@ -32,23 +32,18 @@ class LinearEstimator(CheckedScore, RegressorMixin, BaseEstimator):
     def _store(self, result: Any) -> Self:
         raise NotImplementedError
 
-    def _sample(self, X: Any, y: Any, *columns: Any) -> Sample:
-        if y is None:
+    def _sample(self, given: Input) -> Sample:
+        if given.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
-        self._column_labels = column_labels(X)
-        y = np.asarray(y)
-        return Sample.of(X, y if y.ndim == 1 else column_or_1d(y, warn=True), *columns)
+        y = np.asarray(given.y)
+        return replace(given, y=y if y.ndim == 1 else column_or_1d(y, warn=True)).sample()
 
-    def _store_columns(self, names: tuple[str, ...] | None, n_features: int) -> Self:
-        self.n_features_in_ = n_features
-        if names:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self
+    def _keep(self, result: Any, n_features: int) -> Self:
+        self.result_, self.encoding_, self.left_out_ = result, result.encoding, {}
+        self._column_labels = ()
+        return self._store_columns(result.feature_names, n_features)
 
-    def _check_columns(self, X: Any) -> Any:
-        check_new_rows(self, X)
+    def _check_columns(self, X: Any, means: Any = None, places: Any = None) -> Any:
         fit = getattr(self, "result_", None)
         if (
             fit
@@ -58,4 +53,7 @@ class LinearEstimator(CheckedScore, RegressorMixin, BaseEstimator):
         ):
             return check_features(X)[0]  # scikit-learn's checks take longer than a few predictions
         check_is_fitted(self)
+        return self._features(X, self._check_numbers, means, places)
+
+    def _check_numbers(self, X: Any) -> Any:
         return validate_data(self, check_features(X)[0], reset=False, skip_check_array=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +13,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx._options import FiniteCalibration, Method
-from transfer_cvx.data.arguments import check_rows, column_labels
+from transfer_cvx.data.arguments import check_column_labels, check_rows
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.labels import target_mask
+from transfer_cvx.estimators.frames import FrameMixin, Input
 from transfer_cvx.estimators.losses import predictions
-from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
 from transfer_cvx.estimators.selection import SelectionOptions, check_choices, select_from_models
 from transfer_cvx.finite.certificate import certify_finite
 from transfer_cvx.finite.sets import choose, excess_bound
 from transfer_cvx.finite.stumps import Stump, Stumps
 
 
-class TransferClassifier(CheckedScore, ClassifierMixin, BaseEstimator):
+class TransferClassifier(FrameMixin, ClassifierMixin, BaseEstimator):
     """The decision stump, or the given candidate, that suits the target, with the source's help.
 
     Parameters
@@ -85,31 +88,27 @@ class TransferClassifier(CheckedScore, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
         """Choose from rows `X` and labels `y`; `sample_domain` says which are the target's."""
         check_choices(self.method, self.tau, self.calibration)
-        check_rows(X, y, sample_domain=sample_domain)
-        self._column_labels = column_labels(X)
-        # Candidates may be pipelines that read names or text, so they get X as it came.
-        X, y = validate_data(self, X, y, skip_check_array=self.candidates is not None)
-        check_classification_targets(y)
         if self.candidates is None:
-            self._fit_stumps(X, y, target_mask(sample_domain, len(y), self.target))
-        else:
-            self._fit_candidates(self.candidates, X, y, sample_domain)
-        self.intersects_ = self.certificate_.meets
-        return self
+            return self._fit_input(self._fit, X, y, sample_domain=sample_domain)
+        # Candidates may be pipelines that read names or text, so they get X as it came.
+        labels = {"sample_domain": named_column(X, "sample_domain", sample_domain)}
+        check_rows(X, y, **labels)
+        return self._fit_to(self._fit, Input(X, y, labels))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The chosen rule's label for each row of `X`."""
         check_is_fitted(self, "certificate_")
-        check_new_rows(self, X)
-        X = validate_data(self, X, reset=False, skip_check_array=self.index_ is not None)
         if self.index_ is not None:
+            check_column_labels(X, self._column_labels)
+            X = validate_data(self, X, reset=False, skip_check_array=True)
             return predictions(self.estimator_, X).ravel()
-        return self._label(self.estimator_(X))
+        X = self._features(X, partial(validate_data, self, reset=False))
+        return self._label(self.estimator_(as_dense(X)))
 
     def summary(self) -> str:
         """The certificate in plain words."""
         check_is_fitted(self, "certificate_")
-        return str(self.certificate_)
+        return self._summary(self.certificate_)
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
@@ -120,6 +119,19 @@ class TransferClassifier(CheckedScore, ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self.candidates is not None
         return tags
+
+    def _fit(self, given: Input) -> None:
+        X, sample_domain = given.X, given.labels["sample_domain"]
+        X = as_dense(X) if given.encoding else X
+        X, y = validate_data(self, X, given.y, skip_check_array=self.candidates is not None)
+        check_classification_targets(y)
+        if given.encoding:
+            self._store_columns(given.encoding.names, X.shape[1])
+        if self.candidates is None:
+            self._fit_stumps(X, y, target_mask(sample_domain, len(y), self.target))
+        else:
+            self._fit_candidates(self.candidates, X, y, sample_domain)
+        self.intersects_ = self.certificate_.meets
 
     def _fit_candidates(self, models: Sequence[Any], X: Any, y: Any, sample_domain: Any) -> None:
         options = SelectionOptions(method=self.method, tau=self.tau, calibration=self.calibration)

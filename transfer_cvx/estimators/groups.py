@@ -1,6 +1,7 @@
 """The scikit-learn face of fitting every group at once."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import check_rows
+from transfer_cvx.data.domains import every_domain
+from transfer_cvx.data.frames import as_frame, named_column
 from transfer_cvx.data.labels import rows_by_label
-from transfer_cvx.data.moments import require_rows
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.frames import Input
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.groups import GroupFit, fit_groups
 from transfer_cvx.linear.settings import Settings
@@ -63,8 +66,9 @@ class GroupTransferRegressor(LinearEstimator):
         sample_time: Any = None,
     ) -> Self:
         """Fit each domain that `sample_domain` names. The rest is as for `TransferRegressor`."""
-        settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
-        check_rows(
+        column = sample_domain if isinstance(sample_domain, str) else None
+        return self._fit_input(
+            lambda given: self._fit(given, column),
             X,
             y,
             sample_domain=sample_domain,
@@ -72,33 +76,25 @@ class GroupTransferRegressor(LinearEstimator):
             sample_group=sample_group,
             sample_time=sample_time,
         )
-        sample = self._sample(X, y, sample_weight, sample_group, sample_time)
-        rows = (
-            {None: sample.index}
-            if sample_domain is None
-            else rows_by_label(sample_domain, sample.count)
-        )
-        groups = {
-            label: part for label, index in rows.items() if (part := sample.select(index)).count
-        }
-        return self._store(fit_groups(require_rows(groups or None), settings))
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
-        """Each row's expected response in its domain, which need not have been seen in the fit."""
-        check_rows(X, sample_domain=sample_domain)
-        X = self._check_columns(X)
-        return self.result_.predict(X, self._places(sample_domain, X.shape[0]))
+        """Each row's expected response in its domain, which need not have been seen in the fit.
+
+        `sample_domain` may name a column of `X`. By default it is the one that the fit named.
+        """
+        X, places = self._placed(X, sample_domain)
+        return self.result_.predict(X, places)
 
     def predict_interval(self, X: Any, sample_domain: Any = None, level: float = 0.95) -> Array:
         """Lower and upper limits, of shape (n, 2), for new responses."""
-        check_rows(X, sample_domain=sample_domain)
-        X = self._check_columns(X)
-        return self.result_.predict_interval(X, self._places(sample_domain, X.shape[0]), level)
+        X, places = self._placed(X, sample_domain)
+        return self.result_.predict_interval(X, places, level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """The coefficient of determination of `predict`."""
-        check_rows(X, y, sample_weight=sample_weight, sample_domain=sample_domain)
-        return float(r2_score(y, self.predict(X, sample_domain), sample_weight=sample_weight))
+        weights = named_column(X, "sample_weight", sample_weight)
+        check_rows(X, y, sample_weight=weights)
+        return float(r2_score(y, self.predict(X, sample_domain), sample_weight=weights))
 
     def coef_interval(self, level: float = 0.95) -> Array:
         """Lower and upper limits, of shape (K, d, 2)."""
@@ -120,14 +116,32 @@ class GroupTransferRegressor(LinearEstimator):
     def summary(self) -> str:
         """The groups' certificates, in a few lines."""
         check_is_fitted(self)
-        return str(self.result_)
+        return self._summary(self.result_)
+
+    def _fit(self, given: Input, column: str | None) -> None:
+        settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
+        groups = every_domain(self._sample(given), given.labels["sample_domain"])
+        result = fit_groups(groups, settings)
+        self._store(replace(result, encoding=given.encoding, domain_column=column))
 
     def _store(self, result: GroupFit) -> Self:
-        self.result_ = result
         self.groups_ = np.fromiter(result.labels, object)
         self.coef_, self.common_coef_ = result.coef[:-1], result.coef[-1]
         self.intercept_, self.common_intercept_ = result.intercept[:-1], float(result.intercept[-1])
-        return self._store_columns(result.feature_names, len(self.common_coef_))
+        return self._keep(result, len(self.common_coef_))
+
+    def _placed(self, X: Any, sample_domain: Any) -> tuple[Any, NDArray[np.intp]]:
+        """The features, with a domain's own means in its gaps, and each row's place in the fit."""
+        check_is_fitted(self)
+        fit, frame = self.result_, as_frame(X)
+        if sample_domain is None and frame is not None and fit.domain_column in frame.columns:
+            sample_domain = fit.domain_column
+        labels = named_column(X, "sample_domain", sample_domain)
+        check_rows(X, sample_domain=labels)
+        if frame is None:
+            X = self._check_columns(X)
+        places = self._places(labels, X.shape[0])
+        return X if frame is None else self._check_columns(X, fit.beliefs.origins, places), places
 
     def _places(self, sample_domain: Any, n: int) -> NDArray[np.intp]:
         fit, places = self.result_, np.zeros(n, np.intp)
@@ -141,6 +155,10 @@ class GroupTransferRegressor(LinearEstimator):
         known = {str(label): label for label in fit.labels}
         for label, rows in rows_by_label(sample_domain, n).items():
             place = places[rows] = fit.place(label)
+            if place == len(fit.labels) and fit.encoding:  # a command keeps labels as plain text
+                from transfer_cvx.tables import text
+
+                place = places[rows] = fit.place(text.label(str(label)))
             if place == len(fit.labels) and str(label) in known:
                 raise ValueError(
                     f"sample_domain holds {label!r}, but the fit had {known[str(label)]!r}; "

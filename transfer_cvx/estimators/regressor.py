@@ -1,15 +1,17 @@
 """The scikit-learn face of linear transfer."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array, MaybeNone
-from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.domains import Domains, Given, GivenSources, named_sources
+from transfer_cvx.data.encoding import terms_of
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.frames import Input
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear import pipeline
@@ -39,8 +41,9 @@ class TransferRegressor(LinearEstimator):
     fit_intercept : bool
     target : label or None
         The label in `sample_domain` that marks target rows. With None, negative integers do.
-    bounds : (lower, upper) or None
-        Limits on the coefficients. Each side is None, a number, or one number per feature.
+    bounds : (lower, upper), {name: (lower, upper)} or None
+        Limits on the coefficients. Each side is None, a number, one number per feature, or a
+        dict or Series by feature name.
     constraints : constraint, list of them, or None
         `SumTo`, `Monotone`, `NormBall`, SciPy's `LinearConstraint`, or a function from a cvxpy
         expression for the coefficients to convex cvxpy constraints.
@@ -56,6 +59,8 @@ class TransferRegressor(LinearEstimator):
     source_set_, target_set_, inner_target_set_ : Ellipsoid or None
         In the user's units, intercept first. The first needs a single (or pooled) source and the
         last `method="strong"`. A wide fit forms none of them.
+    left_out_ : dict
+        Why each unused column of a data frame is not a feature.
     result_ : Fit
         All of the above, as saved by `save_model`.
 
@@ -104,6 +109,8 @@ class TransferRegressor(LinearEstimator):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n, d)
+            A frame may have categories, text and gaps. Each `sample_` argument may name one of
+            its columns, which is then not a feature.
         y : array of shape (n,)
         sample_domain : array of shape (n,), or None
             Each row's domain; see `target`. None makes every row the target's.
@@ -115,8 +122,8 @@ class TransferRegressor(LinearEstimator):
             When each row was seen, as numbers or dates. With neither this nor `sample_group`,
             the rows' own order is searched for dependence.
         """
-        settings = self._settings()
-        check_rows(
+        return self._fit_input(
+            self._fit,
             X,
             y,
             sample_domain=sample_domain,
@@ -124,9 +131,6 @@ class TransferRegressor(LinearEstimator):
             sample_group=sample_group,
             sample_time=sample_time,
         )
-        sample = self._sample(X, y, sample_weight, sample_group, sample_time)
-        domains = Domains.split(sample, sample_domain, self.target)
-        return self._store(pipeline.fit(domains, settings))
 
     def fit_moments(self, source: GivenSources, target: Given | None) -> Self:
         """Fit from each domain's `Moments`; `Rows` serve anywhere in their place.
@@ -138,17 +142,18 @@ class TransferRegressor(LinearEstimator):
             With `Rows`, the target set adapts to uneven noise as it does in `fit`. None asks for
             the source's fit alone (Remark 8).
         """
-        self._column_labels = ()
-        return self._store(pipeline.fit(Domains.given(source, target), self._settings()))
+        domains = Domains.given(source, target)
+        return self._store(pipeline.fit(domains, self._settings(domains)))
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
         """One fitted copy of this estimator for each target. Work on the source is shared."""
-        settings, sources = self._settings(), named_sources(source)
+        sources = named_sources(source)
         params, models = self.get_params(deep=False), {}
         reduced: dict[tuple[str, ...] | None, Sources] = {}  # by the targets' order of columns
         for name, target in targets.items():
             try:
                 domains = Domains.given(sources, target)
+                settings = self._settings(domains)
                 if sources and domains.feature_names not in reduced:
                     reduced[domains.feature_names] = Sources.of(domains, settings)
                 result = pipeline.fit(domains, settings, reduced.get(domains.feature_names))
@@ -185,7 +190,7 @@ class TransferRegressor(LinearEstimator):
     def summary(self) -> str:
         """The certificate in plain words."""
         check_is_fitted(self)
-        return str(self.certificate_)
+        return self._summary(self.certificate_)
 
     @property
     def certificate_(self) -> Certificate:
@@ -212,18 +217,28 @@ class TransferRegressor(LinearEstimator):
         fit = self.result_
         return fit.source_set and fit.frame.in_user_units(fit.source_set)
 
-    def _settings(self) -> Settings:
+    def _fit(self, given: Input) -> None:
+        domains = Domains.split(self._sample(given), given.labels["sample_domain"], self.target)
+        result = pipeline.fit(domains, self._settings(domains, given))
+        self._store(replace(result, encoding=given.encoding))
+
+    def _settings(self, domains: Domains, given: Input | None = None) -> Settings:
+        bounds = self.bounds
+        if bounds is not None:
+            from transfer_cvx.tables.bounds import by_position
+
+            terms = terms_of(domains.feature_names, given.encoding if given else None)
+            bounds = by_position(bounds, terms, given.left_out if given else {})
         return Settings(
             self.method,
             self.tau,
             self.calibration,
             self.solver,
             self.fit_intercept,
-            self.bounds,
+            bounds,
             self.constraints,
         )
 
     def _store(self, result: Fit) -> Self:
-        self.result_ = result
         self.coef_, self.intercept_ = result.coef, result.intercept
-        return self._store_columns(result.feature_names, len(result.coef))
+        return self._keep(result, len(result.coef))

@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator, KFold, TimeSeriesSplit
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from transfer_cvx.data.arguments import check_rows
+from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.labels import check_groups, check_times, group_codes, target_mask
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -72,6 +73,9 @@ class TargetKFold(BaseCrossValidator):
                 "TargetKFold got no domain labels. Pass them as groups=, turn on metadata "
                 "routing, or use cv=list(TargetKFold().split(X, sample_domain=labels))."
             )
+        labels = named_column(X, "sample_domain", labels)
+        sample_group = named_column(X, "sample_group", sample_group)
+        sample_time = named_column(X, "sample_time", sample_time)
         check_rows(X, sample_domain=labels, sample_group=sample_group, sample_time=sample_time)
         n = np.shape(X)[0]
         in_target = target_mask(labels, n, self.target)

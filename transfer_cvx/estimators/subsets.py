@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sized
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, Self, get_args
 
@@ -13,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from transfer_cvx._options import Method, SolverName, SubsetCalibration
 from transfer_cvx._typing import Array
-from transfer_cvx.data.arguments import check_rows, column_labels
+from transfer_cvx.data.cells import Term
 from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.encoding import places_by_column, terms_of
 from transfer_cvx.data.moments import pool, summarise
-from transfer_cvx.data.sample import Sample
-from transfer_cvx.estimators.scoring import CheckedScore, check_new_rows
+from transfer_cvx.estimators.frames import FrameMixin, Input
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
 from transfer_cvx.linear import pipeline
@@ -31,14 +32,15 @@ MAX_CELLS = 30_000_000
 OVERHEAD_CELLS = 300
 
 
-class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
+class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
     """Linear transfer in which the target's rows can reject features that only work in the source.
 
     Parameters
     ----------
     subsets : list of lists of column numbers or names, optional
         The rival sets of features. It pays when the source fits about equally well on several
-        and only some suit the target. By default: all features, and all but each one.
+        and only some suit the target. By default: all columns, and all but each one. A name
+        stands for all the features of that column, and a number for one feature.
     method : {"auto", "weak", "strong"}
         "auto" weighs the source by how well it explains the target's rows, and stays in the
         target's confidence set. The others are the paper's Algorithms 1 and 2.
@@ -102,16 +104,38 @@ class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
         """Fit on rows of every domain; `sample_domain` says which are the target's."""
+        return self._fit_input(
+            self._fit, X, y, sample_domain=sample_domain, sample_weight=sample_weight
+        )
+
+    def predict(self, X: Any) -> Array:
+        """The fitted response for each row of `X`."""
+        check_is_fitted(self, "coef_")
+        X = self._features(X, partial(validate_data, self, reset=False, accept_sparse="csr"))
+        return X @ self.coef_ + self.intercept_
+
+    def summary(self) -> str:
+        """The certificate in plain words."""
+        check_is_fitted(self, "certificate_")
+        return self._summary(self.certificate_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(self, given: Input) -> None:
         check_choices(self.method, self.tau, self.calibration, get_args(SubsetCalibration))
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )
-        check_rows(X, y, sample_domain=sample_domain, sample_weight=sample_weight)
-        self._column_labels = column_labels(X)
-        sample = Sample.of(X, column_or_1d(y, warn=True), sample_weight)
+        sample = replace(given, y=column_or_1d(given.y, warn=True)).sample()
+        sample_domain = given.labels["sample_domain"]
         domains = Domains.split(sample, sample_domain, self.target)
         target, *sources = summarise(domains.every)
-        family = _family(self.subsets, sample.n_features, sample.feature_names)
+        family = _family(
+            self.subsets, sample.n_features, terms_of(sample.feature_names, given.encoding)
+        )
         source = pool(sources) if sources else None
 
         def regress(columns: Columns, settings: Settings) -> Fit:
@@ -120,7 +144,7 @@ class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
             return pipeline.fit(Domains.split(rows, sample_domain, self.target), settings)
 
         outcome = choose_subset(source, target, domains.target_rows, family, settings, regress)
-        validate_data(self, X, skip_check_array=True)
+        self._store_columns(sample.feature_names, sample.n_features)
         self.index_ = outcome.choice.hypothesis.subset
         self.support_ = np.isin(np.arange(sample.n_features), family[self.index_])
         self.intercept_, self.coef_ = outcome.frame.coefficients(outcome.point)
@@ -132,24 +156,6 @@ class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
         ]
         self.certificate_ = self._certify(outcome, f"subset {self.index_}, features {labels}")
         self.intersects_ = self.certificate_.meets
-        return self
-
-    def predict(self, X: Any) -> Array:
-        """The fitted response for each row of `X`."""
-        check_is_fitted(self, "coef_")
-        check_new_rows(self, X)
-        X = validate_data(self, X, reset=False, accept_sparse="csr")
-        return X @ self.coef_ + self.intercept_
-
-    def summary(self) -> str:
-        """The certificate in plain words."""
-        check_is_fitted(self, "certificate_")
-        return str(self.certificate_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _certify(self, outcome: UnionOutcome, chosen: str) -> SelectionCertificate:
         distance = math.sqrt(outcome.reach) * outcome.frame.y_unit
@@ -176,14 +182,15 @@ class SubsetTransferRegressor(CheckedScore, RegressorMixin, BaseEstimator):
         )
 
 
-def _family(subsets: Any, width: int, names: tuple[str, ...] | None) -> list[Columns]:
-    """Each subset as sorted column numbers."""
+def _family(subsets: Any, width: int, terms: tuple[Term, ...]) -> list[Columns]:
+    """Each subset as sorted feature numbers. A column's name stands for all of its features."""
+    by_column = places_by_column(terms)
     if subsets is None:
-        every = np.arange(width)
-        subsets = chain([every], (np.delete(every, at) for at in every if width > 1))
+        every, own = np.arange(width), list(by_column.values()) or range(width)
+        subsets = chain([every], (np.delete(every, at) for at in own if len(own) > 1))
     elif not (isinstance(subsets, Sized) and len(subsets)):
         raise ValueError("subsets must be a list of lists of columns, as in [[0, 1], [2]].")
-    places = {name: at for at, name in enumerate(names or ())}
+    places = {term.name: [at] for at, term in enumerate(terms)} | by_column
     family, cells = [], 0
     for subset in subsets:
         family.append(_columns(subset, width, places))
@@ -196,13 +203,13 @@ def _family(subsets: Any, width: int, names: tuple[str, ...] | None) -> list[Col
     return family
 
 
-def _columns(subset: Any, width: int, places: dict[str, int]) -> Columns:
+def _columns(subset: Any, width: int, places: dict[str, list[int]]) -> Columns:
     if isinstance(subset, str) or not isinstance(subset, Iterable) or not (given := list(subset)):
         raise ValueError(
             f"subsets holds {subset!r}; each subset must list one or more columns, "
             "as in [[0, 1], [2]]."
         )
-    columns = [places.get(column, column) for column in given]
+    columns = [at for column in given for at in places.get(column, [column])]
     for column in columns:
         if isinstance(column, bool) or not (
             isinstance(column, int | np.integer) and 0 <= column < width

@@ -10,6 +10,7 @@ from scipy import sparse
 from transfer_cvx._typing import Array
 
 System = tuple[Any, Any, Any]  # (A, lower, upper), for lower <= A @ coef <= upper
+PAIRS = "For a pair (min, max) per feature, pass {name: pair} or np.array(pairs).T."
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,13 @@ def check_bounds(bounds: Any, d: int) -> tuple[Array, Array]:
     except (TypeError, ValueError):
         raise ValueError(
             f"bounds={bounds!r} is not a pair (lower, upper). Give each side as None, a number, "
-            f"or one number for each of the {d} features."
+            f"or one number for each of the {d} features. {PAIRS}"
         ) from None
+    if d == 2 and _could_be_pairs(sides):
+        raise ValueError(
+            f"bounds={bounds!r} may be (lower, upper) or a pair for each feature. For the first, "
+            f"give each side as a NumPy array. {PAIRS}"
+        )
     empty = ~(lower <= upper) | (lower == np.inf) | (upper == -np.inf)
     if empty.any():
         at = empty.argmax()
@@ -75,6 +81,18 @@ def check_bounds(bounds: Any, d: int) -> tuple[Array, Array]:
             f"{lower[at]} and at most {upper[at]}. Give them as (lower, upper)."
         )
     return lower, upper
+
+
+def _could_be_pairs(sides: Any) -> bool:
+    """Whether two features' bounds are as likely to be SciPy's [(min, max), (min, max)].
+
+    Each must then be an interval, and be a tuple or else, read as a side, fix both coefficients.
+    """
+    if not all(isinstance(side, list | tuple) and len(side) == 2 for side in sides):
+        return False
+    intervals = all(low is None or high is None or low < high for low, high in sides)
+    as_scipy = all(isinstance(side, tuple) for side in sides) or sides[0] == sides[1]
+    return intervals and as_scipy
 
 
 def hypothesis_class(

@@ -49,12 +49,12 @@ def scan(path: Path) -> pl.LazyFrame:
 
 
 class Typed:
-    """A file whose values have types. Lists, structures and binary values are read as gaps."""
+    """A table whose values have types. Lists, structures and binary values are read as gaps."""
 
     delimiter = None
 
-    def __init__(self, path: Path) -> None:
-        self._scan = scan(path)
+    def __init__(self, rows: pl.LazyFrame) -> None:
+        self._scan = rows
         self.header = self._scan.collect_schema().names()
         self.above: list[str] = []
         self.typed = set(self._rows().select(cs.numeric()).collect_schema())

@@ -45,7 +45,7 @@ class Predictor:
         names = self.result.feature_names
         if not names:
             raise ValueError(f"{path} does not name its features; fit it on a data frame")
-        # A model saved from Python knows no stand-in for a gap, so such rows get no prediction.
+        # A model with no encoding knows no stand-in for a gap, so such rows get no prediction.
         unknown = np.full(len(names), np.nan)
         self.fills_gaps = self.result.encoding is not None
         self.encoding = self.result.encoding or Encoding("", tuple(map(Term, names)), unknown)
@@ -56,8 +56,7 @@ class Predictor:
                 raise ValueError(
                     f"{path} has a fit for each domain; name their column with --domain"
                 )
-            # A command's labels are in their final form already.
-            texts = [str(name) if self.fills_gaps else label(str(name)) for name in labels]
+            texts = [label(str(name)) for name in labels]
             self._places = {text: at for at, text in enumerate(texts)}
             if len(self._places) < len(labels):
                 twin = next(text for at, text in enumerate(texts) if self._places[text] != at)

@@ -12,7 +12,7 @@ import polars as pl
 from python_calamine import CalamineError
 
 from transfer_cvx.tables.delimited import Delimited
-from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, split_sheet
+from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, scan, split_sheet
 from transfer_cvx.tables.grid import second_header
 from transfer_cvx.tables.profile import Profile, decimal_mark, profile_columns, tally_cells
 from transfer_cvx.tables.text import MISSING, fold, label, suggest
@@ -68,10 +68,12 @@ class Table:
     `wanted` are names expected in the header, which tell it from titles and notes above it.
     """
 
-    def __init__(self, path: Path, wanted: Iterable[str], options: ReadOptions) -> None:
+    def __init__(
+        self, path: Path, wanted: Iterable[str], options: ReadOptions, file: Typed | None = None
+    ) -> None:
         self.path, self.options = path, options
         with _explained(path):
-            self._file = _open(path, set(map(fold, wanted)), options)
+            self._file = file or _open(path, set(map(fold, wanted)), options)
             self.header = [name.strip() for name in self._file.header]
             if not any(self.header):
                 raise ValueError(f"{path} is empty")
@@ -141,7 +143,7 @@ def _open(
     if program := UNREAD.get(path.suffix.lower()):
         raise ValueError(f"{path}: {program} files are not read; export it as CSV or Parquet")
     if path.name.lower().endswith(TYPED):
-        return Typed(path)
+        return Typed(scan(path))
     if path.suffix.lower() in WORKBOOKS:
         return Workbook(path, wanted, sheet or options.sheet)
     return Delimited(path, wanted, options.encoding)

@@ -1,9 +1,8 @@
 """Model and moments files, from Python and from the commands."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from transfer_cvx.data.arguments import check_label_order
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.linear.fit import Fit
@@ -14,54 +13,6 @@ from transfer_cvx.tables.group_schema import groups_document, groups_from
 from transfer_cvx.tables.migration import migrate
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.schema import Summary, model_document, model_from
-
-if TYPE_CHECKING:
-    from transfer_cvx.estimators.groups import GroupTransferRegressor
-    from transfer_cvx.estimators.regressor import TransferRegressor
-
-
-def save_model(model: "TransferRegressor | GroupTransferRegressor", path: FilePath) -> None:
-    """Write a fitted regressor as JSON, atomically.
-
-    Parameters
-    ----------
-    model : TransferRegressor or GroupTransferRegressor
-        If it was fitted on a data frame, `transfer-cvx predict` can use the file too.
-    path : str or path
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> from transfer_cvx import TransferRegressor
-    >>> model = TransferRegressor().fit([[0], [1], [2], [3]], [1.0, 3.1, 4.9, 7.0])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save_model(model, f"{folder}/model.json")
-    ...     again = load_model(f"{folder}/model.json")
-    >>> bool(again.predict([[4]]) == model.predict([[4]]))
-    True
-    """
-    if not isinstance(getattr(model, "result_", None), Fit | GroupFit):
-        raise ValueError(
-            f"save_model takes a fitted TransferRegressor or GroupTransferRegressor; got {model!r}."
-        )
-    check_label_order(getattr(model, "_column_labels", ()))  # the file does not keep them
-    write_model(path, model.result_, model.get_params(deep=False))
-
-
-def load_model(path: FilePath) -> "TransferRegressor | GroupTransferRegressor":
-    """Read a file written by `save_model` or `transfer-cvx fit`. No code in it is run.
-
-    The regressor takes the columns in its `feature_names_in_`. For a model made by the command
-    those are the encoded ones; `transfer_cvx.tables.prediction.predict_table` takes a raw table.
-    See `save_model` for an example.
-    """
-    from transfer_cvx.estimators.groups import GroupTransferRegressor
-    from transfer_cvx.estimators.regressor import TransferRegressor
-
-    fit, parameters = read_model(path)
-    if isinstance(fit, GroupFit):
-        return GroupTransferRegressor.from_result(fit, **parameters)
-    return TransferRegressor.from_result(fit, **parameters)
 
 
 def save_moments(moments: Moments, path: FilePath) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx.data.cells import Term
-from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.encoding import Encoding, terms_of
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
@@ -21,6 +21,7 @@ from transfer_cvx.linear.certificate import Certificate, SourceReport
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
+from transfer_cvx.tables.bounds import by_position
 from transfer_cvx.tables.documents import Document, converter, declare, entry, number
 from transfer_cvx.tables.domain import Counts
 
@@ -149,6 +150,8 @@ for _kind, _keys in KEYS.items():
 
 def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
     _check(fit := replace(fit, belief=_saved_posterior(fit)))
+    terms = terms_of(fit.feature_names, fit.encoding)
+    parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}
     return {
         "parameters": {name: _plain(name, parameters[name], len(fit.coef)) for name in PARAMETERS},
         "result": converter.unstructure(fit),

@@ -1,0 +1,127 @@
+"""Data frames as input to any estimator, whatever it predicts.
+
+The encoder is imported on first use, so that a program of arrays does not wait for Polars.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from transfer_cvx.data.arguments import Labels, check_column_labels, check_rows, column_labels
+from transfer_cvx.data.domains import Domains, every_domain
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.frames import as_frame, has_gaps, holds_numbers, named_column, take_named
+from transfer_cvx.data.labels import Index
+from transfer_cvx.data.sample import Sample
+
+
+@dataclass(frozen=True)
+class Input:
+    """The arguments of `fit` once X holds numbers. `labels` are `sample_domain` and its like."""
+
+    X: Any
+    y: Any
+    labels: dict[str, Any]
+    encoding: Encoding | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def sample(self) -> Sample:
+        """The checked rows, for a y of numbers."""
+        others = (self.labels.get(f"sample_{name}") for name in ("weight", "group", "time"))
+        sample = Sample.of(self.X, self.y, *others)
+        return replace(sample, feature_names=self.encoding.names) if self.encoding else sample
+
+
+class FrameMixin:
+    """Lets an estimator take frames with categories, text and gaps, as the commands take files.
+
+    It goes first among the bases. `fit` calls `_fit_input`, and the methods that predict call
+    `_features`. An estimator that has no `target` argument is taken to fit every domain.
+    """
+
+    encoding_: Encoding | None
+    left_out_: dict[str, str]
+    _column_labels: Labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for a regressor, and accuracy for a classifier."""
+        weights = named_column(X, "sample_weight", sample_weight)
+        check_rows(X, y, sample_weight=weights)
+        return float(super().score(X, y, weights))  # type: ignore[misc]
+
+    def _fit_input(self, fit: Callable[[Input], object], X: Any, y: Any, **labels: Any) -> Self:
+        """Call `fit` with X encoded if need be, and each label that names a column looked up."""
+        X, labels = take_named(X, labels)
+        check_rows(X, y, **labels)
+        given = Input(X, y, labels)
+        if holds_numbers(X):
+            try:
+                return self._fit_to(fit, given)
+            except (TypeError, ValueError):  # a fit meets any gap; looking first would cost a pass
+                if not has_gaps(X):
+                    raise
+        return self._fit_to(fit, self._encoded(given))
+
+    def _fit_to(self, fit: Callable[[Input], object], given: Input) -> Self:
+        fit(given)
+        self.encoding_, self.left_out_ = given.encoding, given.left_out
+        self._column_labels = column_labels(given.X)
+        return self
+
+    def _encoded(self, given: Input) -> Input:
+        from transfer_cvx.tables.frames import encode
+
+        labels, n = given.labels, len(given.X)
+        # All but the features is checked as it would be with numbers, before any work.
+        sample = replace(given, X=np.zeros((n, 1)), y=np.zeros(n)).sample()
+        domains, target = self._domains(sample, labels["sample_domain"])
+        grouped = labels.get("sample_group", ()) is not None
+        X, encoding, left_out, groups = encode(given.X, domains, target, sample.weight, grouped)
+        labels = labels if groups is None else labels | {"sample_group": groups}
+        return Input(X, given.y, labels, encoding, left_out)
+
+    def _domains(self, sample: Sample, sample_domain: Any) -> tuple[dict[str, Index], str | None]:
+        """Each domain's rows of positive weight, by a name for messages, and the target's name."""
+        parts: dict[Any, Any]
+        if hasattr(self, "target"):
+            split = Domains.split(sample, sample_domain, self.target)
+            parts = {"the target": split.target}
+            parts |= {f"domain {label!r}": part for label, part in split.sources.items()}
+            return {name: part.index for name, part in parts.items()}, "the target"
+        parts = every_domain(sample, sample_domain)
+        return {f"domain {label!r}": part.index for label, part in parts.items()}, None
+
+    def _store_columns(self, names: tuple[str, ...] | None, n_features: int) -> Self:
+        self.n_features_in_ = n_features
+        if names:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _features(
+        self, X: Any, check: Callable[[Any], Any], means: Any = None, places: Any = None
+    ) -> Any:
+        """The features of new rows: encoded if they are raw, and otherwise as `check` finds them.
+
+        `means` and `places` are as for `Encoding.matrix`.
+        """
+        check_rows(X)
+        if (frame := as_frame(X)) is None:
+            return check(X)
+        columns, encoding = set(frame.columns), self.encoding_
+        if encoding and not any(t.name in columns for t in encoding.terms if t.level is not None):
+            from transfer_cvx.tables.frames import read_cells
+
+            if not len(frame):
+                return np.zeros((0, len(encoding.terms)))
+            return encoding.matrix(read_cells(X, encoding), means, places)
+        check_column_labels(X, self._column_labels)
+        names = list(getattr(self, "feature_names_in_", ()))
+        return check(frame[names].to_native() if names and columns > set(names) else X)
+
+    def _summary(self, certificate: object) -> str:
+        notes = [f"Left out {name!r}: {reason}." for name, reason in self.left_out_.items()]
+        return "\n".join([str(certificate), *notes])

@@ -1,0 +1,52 @@
+"""A data frame as a `Table`, so that its cells are judged and read as a file's are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from transfer_cvx.tables.batches import Batch
+from transfer_cvx.tables.formats import Typed
+from transfer_cvx.tables.reading import ReadOptions, Table
+
+
+def as_table(frame: pl.DataFrame) -> Table:
+    return Table(Path("X"), (), ReadOptions(), Typed(frame.lazy()))
+
+
+def as_batch(table: Table, frame: pl.DataFrame, numbers: Sequence[str]) -> Batch:
+    """Every row of the table's frame. Columns are text, but those in `numbers` may be numeric."""
+    places = {table.place(name): "" for name in numbers}
+    rows = pl.concat(part for part, _ in Typed(frame.lazy()).frames(places, table.decimal))
+    return Batch(table, rows, 0, rows.height)
+
+
+def as_polars(X: Any) -> pl.DataFrame:
+    """A data frame in Polars, with names as text and null for NaN. It needs no PyArrow."""
+    if hasattr(X, "iloc"):
+        frame = pl.DataFrame([_series(column).alias(str(name)) for name, column in X.items()])
+    else:
+        frame = nw.from_native(X, eager_only=True).to_polars()
+    objects = [_spelt(column) for column in frame.iter_columns() if column.dtype == pl.Object]
+    return frame.with_columns(objects).fill_nan(None)
+
+
+def _spelt(column: pl.Series) -> pl.Series:
+    return pl.Series(column.name, [v if v is None else str(v) for v in column], pl.String)
+
+
+def _series(column: Any) -> pl.Series:
+    """A pandas column. Whatever is not a number becomes its text."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "biuf" and not column.hasnans:
+        return pl.Series(np.asarray(column))
+    if column.dtype.kind in "iuf":
+        return pl.Series(column.to_numpy(np.float64, na_value=np.nan))
+    if column.dtype == object:  # its values need not be hashable
+        column = column.astype(str).where(column.notna())
+    codes, values = column.factorize()
+    return pl.Series([*map(str, values), None], dtype=pl.String).gather(codes % (len(values) + 1))
