@@ -66,6 +66,7 @@ class TransferRegressor(LinearEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X, domain = rng.normal(size=(1020, 3)), np.repeat([1, -1], [1000, 20])
     >>> y = X @ [1.0, 2.0, 3.0] + rng.normal(size=1020)
