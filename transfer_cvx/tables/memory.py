@@ -27,7 +27,7 @@ def as_batch(table: Table, frame: pl.DataFrame, numbers: Sequence[str]) -> Batch
 def as_polars(X: Any) -> pl.DataFrame:
     """A data frame in Polars, with names as text and null for NaN. It needs no PyArrow."""
     if hasattr(X, "iloc"):
-        frame = pl.DataFrame([_series(column).alias(str(name)) for name, column in X.items()])
+        frame = pl.DataFrame({str(name): _series(column) for name, column in X.items()})
     else:
         frame = nw.from_native(X, eager_only=True).to_polars()
     objects = [_spelt(column) for column in frame.iter_columns() if column.dtype == pl.Object]
