@@ -53,8 +53,8 @@ def in_polars(frame):
     return pl.DataFrame({name: cells[name].tolist() for name in frame})
 
 
-def by_command(folder, *options):
-    X.assign(rent=Y).to_csv(folder / "all.csv", index=False)
+def by_command(folder, *options, frame=X):
+    frame.assign(rent=Y).to_csv(folder / "all.csv", index=False)
     roles = ["--y", "rent", "--domain", "city", "--weight", "w"]
     main(["fit", str(folder / "all.csv"), *roles, *options, "-o", str(folder / "command.json")])
     return folder / "command.json"
@@ -86,11 +86,20 @@ def test_a_frame_fits_as_its_file_and_either_model_predicts_either(
         np.testing.assert_allclose(found, expected, 1e-6)
 
 
+def test_domains_share_spellings_and_lend_a_mean_as_in_a_file(tmp_path):
+    lift = X.lift.astype(str).where(X.city == "Rome", X.lift.astype(int).astype(str))
+    frame = X.assign(lift=lift.astype("category"), city=X.city.mask(X.index == 17, "Bern"))
+    options = "--target-label", "Oslo", "--categorical", "lift"
+    theirs = load_model(by_command(tmp_path, *options, frame=frame))
+    model = TransferRegressor(target="Oslo").fit(frame, Y, **NAMED)
+    np.testing.assert_allclose(model.coef_, theirs.coef_, 1e-6)
+
+
 def test_encoded_features_serve_as_well_as_raw_columns():
     model = TransferRegressor(target="Oslo").fit(X, Y, **NAMED)
     raw = X.dropna()
     dummies = pd.get_dummies(raw.assign(zone=raw.zone.str.lower()), "zone", "=", columns=["zone"])
-    dummies = dummies.assign(**{"lift=true": raw.lift, "lift=1": raw.lift})
+    dummies = dummies.assign(**{"lift=true": raw.lift})
     encoded = dummies.reindex(columns=model.feature_names_in_, fill_value=0)
     np.testing.assert_allclose(model.predict(encoded), model.predict(raw))
     assert model.risk_bound(raw) == pytest.approx(model.risk_bound(encoded))

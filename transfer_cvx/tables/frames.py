@@ -13,7 +13,7 @@ from transfer_cvx.data.cells import Cells
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.labels import Index
 from transfer_cvx.data.sample import Rows, take_rows
-from transfer_cvx.tables.alignment import align
+from transfer_cvx.tables.alignment import align, reconcile
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.groups import number_groups
 from transfer_cvx.tables.memory import as_batch, as_polars, as_table
@@ -55,6 +55,7 @@ def encode(
             tally = Tally(columns, is_target=False, missing=missing)
             tally.add(take_rows(rows, np.asarray(index)), len(cells) - len(index))
             tallied[name] = tally.finish()
+        tallied = reconcile(tallied)
         encoding, idle = align("", [name for name in table.names if name in used], tallied, target)
     places = np.zeros(len(cells), np.intp)
     for at, index in enumerate(domains.values()):
