@@ -91,7 +91,10 @@ def test_a_wide_table_is_fitted_from_its_rows(run):
     model = TransferRegressor(target="b").fit(X, rows.y, rows.lab)
     found = table(run("predict model.json wide.csv --interval"))
     np.testing.assert_allclose(found.prediction, model.predict(X), atol=1e-6)
-    assert Path("model.json").stat().st_size < 8 * 300**2
+    write(rows.drop(columns=X.columns[150:]), "half.csv")
+    run("fit half.csv --domain lab --target-label b --y y -o half.json")
+    growth = Path("model.json").stat().st_size / Path("half.json").stat().st_size
+    assert growth < 2.2  # linear in the features; a full covariance would give 4
 
 
 def test_gaps_and_unseen_categories_take_the_targets_average(run):
