@@ -61,7 +61,7 @@ def encode(
     for at, index in enumerate(domains.values()):
         places[index] = at
     means = np.array([domain.over(encoding.terms).mean for domain in tallied.values()])
-    left_out, groups = columns.left_out | idle, None
+    left_out, groups = dict.fromkeys(table.unnamed, "no name") | columns.left_out | idle, None
     if columns.group and grouped:
         left_out[columns.group] = "an identifier"
     elif columns.group:
