@@ -9,8 +9,10 @@ import pytest
 from tests.files_support import houses, names, reader, study_of, write
 from tests.tables.saved_files import FIXTURES
 from transfer_cvx.cli.main import main
+from transfer_cvx.tables.columns import Roles
 from transfer_cvx.tables.prediction import predict_table
 from transfer_cvx.tables.reading import ReadOptions
+from transfer_cvx.tables.study import Reader
 from transfer_cvx.tables.totals import Totals
 
 SOURCE, TARGET = houses(120, 1), houses(24, 2)
@@ -163,3 +165,15 @@ def test_a_category_may_first_appear_late_in_a_batch(tmp_path):
     study = study_of(tmp_path, source, TARGET.assign(city="oslo"))
     assert names(study)[-1] == "city=late"
     assert next(iter(study.sources.values())).mean[-1] == pytest.approx(1 / 15)
+
+
+def test_a_header_with_no_rows_is_refused_for_that(tmp_path):
+    (path := tmp_path / "bare.csv").write_text("site,area,rent\n")
+    with pytest.raises(ValueError, match="no row has values of both 'site' and 'rent'"):
+        Reader(Roles("rent", domain="site"), ReadOptions()).together([str(path)], "new")
+
+
+def test_json_lines_with_a_bare_nan_are_refused_with_the_remedy(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(json.dumps({"area": np.nan, "rent": 1}) + "\n")
+    with pytest.raises(ValueError, match="null in place of NaN"):
+        Reader(Roles("rent"), ReadOptions()).summarize([str(path)])

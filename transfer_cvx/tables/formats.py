@@ -44,7 +44,13 @@ def scan(path: Path) -> pl.LazyFrame:
         return pl.scan_ipc(path, glob=False, hive_partitioning=False)
     # Every line has a say in the schema, so that a key that first appears late is not lost.
     pattern = glob.escape(str(path))
-    schema = pl.scan_ndjson(pattern, infer_schema_length=None).collect_schema()
+    try:
+        schema = pl.scan_ndjson(pattern, infer_schema_length=None).collect_schema()
+    except pl.exceptions.ComputeError as error:
+        raise ValueError(
+            f"{path} is damaged, or not JSON Lines ({error}); "
+            "each line must hold one JSON object, with null in place of NaN or Infinity"
+        ) from None
     return pl.scan_ndjson(pattern, schema=schema)
 
 

@@ -116,13 +116,13 @@ class Reader:
                         all_targets=wanted is None,
                     )
                 tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
-        if wanted is not None and wanted not in tallies:
+        if tallies and wanted is not None and wanted not in tallies:
             raise ValueError(
                 f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
             )
         others = (level for level, tally in tallies.items() if tally.rows and level != wanted)
         order = [*([] if wanted is None else [wanted]), *sorted(others, key=label_order)]
-        if not order:
+        if not (tallies and order):
             raise ValueError(f"no row has values of both {domain!r} and {self.roles.y!r}")
         domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
         unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
