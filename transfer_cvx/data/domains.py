@@ -8,6 +8,7 @@ import numpy as np
 
 from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
+from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments, require_rows
 from transfer_cvx.data.sample import Rows, Sample
 
@@ -48,6 +49,21 @@ class Domains:
         columns = model.feature_names, model.n_features
         aligned = {name: domain.with_columns(*columns) for name, domain in sources.items()}
         return cls(aligned, own and own.with_columns(*columns))
+
+    def check_family(self, name: str) -> None:
+        """Refuse moments that were made for another family, and a y that this one cannot have."""
+        family, tables = family_named(name), {}
+        for domain in self.every:
+            if isinstance(domain, Sample):
+                tables[id(domain.y)] = domain.y
+            elif domain.family != name:
+                raise ValueError(
+                    f"A summary was made for the {domain.family} family, but the fit is {name}; "
+                    "make it again for this one."
+                )
+        if family:
+            for y in tables.values():
+                family.check(y)
 
     @property
     def every(self) -> list[Sample | Moments]:

@@ -49,6 +49,8 @@ class Moments:
         Column names. Named moments are merged and fitted by name, not by position.
     errors : ErrorProfile
         What the rows showed about dependence and rare large errors.
+    family : {"gaussian", "binomial", "poisson"}
+        For the last two, the rows are the working rows of the likelihood about its fit.
 
     Examples
     --------
@@ -64,6 +66,7 @@ class Moments:
     scatter: Array
     feature_names: tuple[str, ...] | None = None
     errors: ErrorProfile = field(default_factory=ErrorProfile)
+    family: str = "gaussian"
 
     @classmethod
     def from_arrays(
@@ -130,6 +133,10 @@ class Moments:
         """The moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
         if not isinstance(other, Moments):
             return NotImplemented
+        if other.family != self.family:
+            raise ValueError(
+                f"Moments of the {self.family} and {other.family} families cannot be added."
+            )
         other = other.with_columns(self.feature_names, self.n_features)
         weight = self.weight + other.weight
         gap, share = other.mean - self.mean, other.weight / weight
@@ -141,6 +148,7 @@ class Moments:
             self.scatter + other.scatter + np.outer(gap, gap * (self.weight * share)),
             self.feature_names or other.feature_names,
             ErrorProfile.average([self.errors, other.errors], [self.count, other.count]),
+            self.family,
         )
 
     def __radd__(self, other: int) -> "Moments":

@@ -82,7 +82,10 @@ class Probe:
             columns = [getattr(part.rows, name) for part in parts]
             return None if any(c is None for c in columns) else np.concatenate(columns)[kept]
 
-        fields = {name: column(name) for name in ("X", "y", "weight", "group", "time")}
+        fields = {
+            name: column(name)
+            for name in ("X", "y", "weight", "group", "time", "offset", "observed")
+        }
         return cls(replace(first, index=range(int(kept.sum())), **fields), numbers[kept], count)
 
     def with_columns(self, names: tuple[str, ...] | None) -> "Probe":

@@ -52,6 +52,11 @@ class Sample:
     index: Index
     group: NDArray[Any] | None = None
     time: NDArray[Any] | None = None
+    # A known term of the linear predictor, such as the logarithm of an exposure.
+    offset: Array | None = None
+    # For a likelihood's working rows: the y that was seen, and the design effect of its weights.
+    observed: NDArray[Any] | None = None
+    weight_effect: float = 1.0
 
     @classmethod
     def of(
@@ -94,6 +99,11 @@ class Sample:
         """Whether the user has said how the rows hang together."""
         return self.group is not None or self.time is not None
 
+    @property
+    def response(self) -> NDArray[Any]:
+        """y as it was seen."""
+        return self.y if self.observed is None else self.observed
+
     def select(self, index: Index | None = None) -> "Sample":
         """The rows at `index` (by default these), less those of zero weight. X is not copied."""
         index = self.index if index is None else index
@@ -110,12 +120,27 @@ class Sample:
 
     def read(self, span: slice | NDArray[np.intp] = slice(None)) -> "Sample":
         """Some of the rows in float64, as views where the container allows. Sparse X stays so."""
-        rows = _indexer(_subset(self.index, span))
+        rows = self.places(span)
         X, y = read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False)
-        weight, group, time = (
-            None if c is None else c[rows] for c in (self.weight, self.group, self.time)
+        columns = self.weight, self.group, self.time, self.offset, self.observed
+        weight, *rest = (None if column is None else column[rows] for column in columns)
+        group, time, offset, observed = rest
+        return Sample(
+            X,
+            y,
+            weight,
+            self.feature_names,
+            range(len(y)),
+            group,
+            time,
+            offset,
+            observed,
+            self.weight_effect,
         )
-        return Sample(X, y, weight, self.feature_names, range(len(y)), group, time)
+
+    def places(self, span: slice | NDArray[np.intp]) -> slice | NDArray[np.intp]:
+        """Where some of the rows are in the columns."""
+        return _indexer(_subset(self.index, span))
 
     def read_finite(self) -> "Sample":
         """Every row at once, for methods that make no pass of their own to find NaN."""

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from transfer_cvx._typing import Array
 from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
+from transfer_cvx.data.family import family_named
 from transfer_cvx.geometry.algorithms import Overlap
-from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
-from transfer_cvx.linear.sets import LinearSet
+from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 
 # A source counts as used when the answer leans on it at least this much.
@@ -29,7 +28,7 @@ CAUSES = {
     "copies": "many are copies of others",
     "groups": "rows of one group err alike",
     "times": "rows close in time err alike",
-    "weights": "the weights are uneven, and the residuals show that they are not precisions",
+    "weights": "the weights are uneven, and are not precisions",
     "summary": "their moments record dependence",
 }
 # Rows are said to be discounted when they are worth less than this share of their number.
@@ -130,7 +129,9 @@ class Certificate(BaseCertificate):
     risk_bound : float or None
         A bound, with confidence `1 - tau`, on the mean squared distance between the model's
         predictions and those of the target's best linear fit within any constraints, in y's
-        units squared.
+        units squared. For the other families it is between probabilities, or between the square
+        roots of expected counts.
+    family : {"gaussian", "binomial", "poisson"}
     """
 
     route: str
@@ -139,6 +140,7 @@ class Certificate(BaseCertificate):
     sources: tuple[SourceReport, ...]
     lean: float
     scope: str
+    family: str = "gaussian"
 
     def findings(self) -> list[str]:
         if not self.sources:
@@ -170,51 +172,48 @@ class Certificate(BaseCertificate):
         ]
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """The target's `rows`, what they are `worth` and why, and the risk `bound` that they give.
+
+    That is None if no sets were formed, and infinite if the target's rules nothing out.
+    """
+
+    rows: int
+    worth: float
+    cause: str | None = None
+    bound: float | None = None
+    constrained: bool = False
+
+    @classmethod
+    def of(cls, target: Quadratic, rows: int, bound: float, allowed: LinearClass) -> "Evidence":
+        inflation = target.errors.inflation
+        cause = target.discount.cause if target.discount else "summary" if inflation > 1 else None
+        return cls(rows, rows / inflation, cause, bound, allowed.hypotheses is not None)
+
+
 def certify(
-    point: Array,
-    frame: Frame,
-    target: Quadratic | None,
-    target_set: LinearSet | None,
-    target_rows: int,
-    sources: Sequence[SourceReport],
-    route: Route,
-    settings: Settings,
+    evidence: Evidence, sources: Sequence[SourceReport], route: Route, settings: Settings
 ) -> Certificate:
-    """The certificate of the answer `point`."""
-    bound, words = None, NO_SETS
-    if target_set is not None:
-        bound = _risk_bound(point, frame, target_set)
-        words = guarantee(bound, settings, target_set.hypotheses is not None)
-    if not target_rows:
+    bound = None if evidence.bound == math.inf else evidence.bound
+    words = NO_SETS if evidence.bound is None else guarantee(bound, settings, evidence.constrained)
+    if not evidence.rows:
         words = f"{NO_TARGET_ROWS} This assumes {ASSUMPTIONS[settings.calibration_name]}."
     return Certificate(
         method=settings.method,
         calibration=settings.calibration_name,
         tau=float(settings.tau),
-        target_rows=target_rows,
+        target_rows=evidence.rows,
         risk_bound=bound,
         guarantee=words + LACKS_ROWS if route.lacks_rows else words,
         route=route.name,
-        effective_rows=float(target.effective_count if target else target_rows),
-        discounted_for=_cause(target),
+        effective_rows=float(evidence.worth),
+        discounted_for=evidence.cause,
         sources=tuple(sources),
         lean=min(sum((source.share for source in sources), 0.0), 1.0),
         scope="none" if bound is None else "design",
+        family=settings.family,
     )
-
-
-def _cause(target: Quadratic | None) -> str | None:
-    if target is None or target.errors.inflation == 1:
-        return None
-    return target.discount.cause if target.discount else "summary"
-
-
-def _risk_bound(point: Array, frame: Frame, target_set: LinearSet) -> float | None:
-    """(r + |point - centre|)^2:  the largest squared distance to a member of the target's set."""
-    if target_set.bound == math.inf:
-        return None
-    radius = math.sqrt(target_set.bound) + math.sqrt(target_set.ellipsoid.squared_distance(point))
-    return (radius * frame.y_unit) ** 2
 
 
 def guarantee(bound: float | None, settings: Settings, constrained: bool = False) -> str:
@@ -225,8 +224,10 @@ def guarantee(bound: float | None, settings: Settings, constrained: bool = False
             "noise, so its confidence set rules nothing out. More target rows would give one."
         )
     within = " within the constraints" if constrained else ""
+    family = family_named(settings.family)
+    measured = family.measured if family else "predictions"
     return (
-        f"Guarantee: with {1 - settings.tau:.4g} confidence, predictions on the observed target "
+        f"Guarantee: with {1 - settings.tau:.4g} confidence, {measured} on the observed target "
         f"rows are within {math.sqrt(bound):.3g} (root mean square) of those of the target's "
         f"best linear fit{within}. This assumes {ASSUMPTIONS[settings.calibration_name]}."
     )

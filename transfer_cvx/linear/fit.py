@@ -17,6 +17,7 @@ from transfer_cvx.data.containers import (
     stored_width,
 )
 from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.family import Family, family_named
 from transfer_cvx.data.moments import summarise, varies
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -46,7 +47,7 @@ class Unweighed:
                 target.dof,
                 np.zeros(0),
             )
-        return narrow.estimate(target, self.source, frame)
+        return narrow.estimate(target, narrow.Weigher.of(frame, self.source))
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,15 @@ class Fit:
                 belief = belief.posterior(self.frame)
             return belief.about(self.frame.point(self.intercept, self.coef))
 
-    def predict(self, X: Any) -> Array:
+    @property
+    def family(self) -> Family | None:
+        return family_named(self.certificate.family)
+
+    def predict(self, X: Any, offset: Array | float = 0.0) -> Array:
+        """The expected response."""
+        return self._mean(self.linear_predictor(X) + offset)
+
+    def linear_predictor(self, X: Any) -> Array:
         with np.errstate(invalid="ignore"):
             parts = [read_block(X, span) @ self.coef for span in spans(X.shape[0], stored_width(X))]
         prediction = np.concatenate([np.zeros(0), *parts])
@@ -92,13 +101,19 @@ class Fit:
             refuse_non_finite(X, self.feature_names)
         return prediction + self.intercept
 
-    def predict_interval(self, X: Any, level: float) -> Array:
-        """prediction -+ t sqrt(z' C z + noise),  for each row z of the design."""
-        prediction, posterior = self.predict(X), self.posterior
+    def predict_interval(self, X: Any, level: float, offset: Array | float = 0.0) -> Array:
+        """linear predictor -+ t sqrt(z' C z + noise),  for each row z of the design.
+
+        Under a likelihood the interval is for the mean, so it has no noise, and is mapped to that.
+        """
+        center, posterior = self.linear_predictor(X) + offset, self.posterior
         blocks = (self.frame.design(as_dense(read_block(X, span))) for span in spans(*X.shape))
         variance = np.concatenate([np.zeros(0), *map(posterior.low_rank.along, blocks)])
-        scale = np.sqrt(variance + posterior.noise) * self.frame.y_unit
-        return either_side(prediction, t_quantile(posterior.dof, level) * scale)
+        scale = np.sqrt(variance + (0 if self.family else posterior.noise)) * self.frame.y_unit
+        return self._mean(either_side(center, t_quantile(posterior.dof, level) * scale))
+
+    def _mean(self, eta: Array) -> Array:
+        return family.mean(eta) if (family := self.family) else eta
 
     def coef_interval(self, level: float) -> Array:
         if self.free_slopes is not None:  # the prior shrinks large slopes out of its own intervals

@@ -29,14 +29,14 @@ def judged(
     if not fit.count:
         return fit
     if rows is not None:
-        fit = _discounted(fit, frame, rows, source.errors if source else ErrorProfile())
+        fit = discounted(fit, frame, rows, source.errors if source else ErrorProfile())
     noisy_source = source is not None and source.dof > 0 and not source.exact
     if fit.dof and fit.exact and not _has_spare_rows(fit, frame, rows, noisy_source):
         return replace(fit, dof=0.0)
     return with_rare_errors(fit, source) if source and noisy_source and fit.dof else fit
 
 
-def _discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
+def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
     """`fit` with the design effect of its rows, and their noise for a row of typical weight."""
     probe = Probe.of(rows)
     raw = frame.response(probe.rows.y) - frame.design(probe.rows.X).dot(fit.center)

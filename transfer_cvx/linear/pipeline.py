@@ -2,10 +2,11 @@
 
     Domains -> Quadratic of each -> Posterior -> confidence sets -> Fit
 
+A likelihood takes the same steps on its working rows, in `glm`.
 The commands call this too, so it does not import scikit-learn.
 """
 
-from collections.abc import Sequence
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,17 +14,18 @@ import numpy as np
 from transfer_cvx._threads import blas_threads_for, borrow_blas_threads
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import require_rows, summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
-from transfer_cvx.geometry.constraints import check_bounds
-from transfer_cvx.linear import narrow, wide
-from transfer_cvx.linear.certificate import SourceReport, certify
+from transfer_cvx.linear import glm, narrow, wide
+from transfer_cvx.linear.assembly import assemble, compare_sources, pooled_report
+from transfer_cvx.linear.certificate import Evidence, SourceReport
 from transfer_cvx.linear.fit import Fit, Unweighed
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.noise import judged
-from transfer_cvx.linear.posterior import Posterior, mix
+from transfer_cvx.linear.posterior import mix
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.region import into_region
 from transfer_cvx.linear.route import Route, choose_route
@@ -31,15 +33,15 @@ from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 
-# Confidence sets are formed for at most this many sources, and multiplications, by their share.
-MOST_SETS, SET_WORK = 64, 2e9
-
 
 def fit(domains: Domains, settings: Settings, sources: Sources | None = None) -> Fit:
     """Fit the target, by the route that suits these domains and the method in `settings`.
 
     `sources` are those of `domains`, if they have been reduced already.
     """
+    domains.check_family(settings.family)
+    if family := family_named(settings.family):
+        return glm.fit(domains, settings, family)
     route, intercept = choose_route(domains, settings), bool(settings.fit_intercept)
     if not route.forms_sets:
         return _without_sets(domains, settings, route)
@@ -77,7 +79,9 @@ def _default_rule(
 ) -> Fit:
     """A posterior mean, moved into the region that the confidence sets certify."""
     sites = sources.sites if sources else None
-    posterior = narrow.estimate(target, source, frame, domains.target_rows, sites)
+    posterior = narrow.estimate(
+        target, narrow.Weigher.of(frame, source, sites), domains.target_rows
+    )
     found = _wide_estimate(domains, settings) if route.wide_share else None
     if found:
         parts = [posterior, found.posterior.moved(found.frame, frame)]
@@ -85,28 +89,15 @@ def _default_rule(
 
     hypotheses = LinearClass.of(settings, frame)
     target_set = hypotheses.confidence_set(target, domains.target_rows, source)
-    source_set, overlaps, worth = None, {}, []
-    if sources and sites:
-        worth = sites.counts.tolist()
-        most = min(MOST_SETS, max(int(SET_WORK / domains.n_features**3), 2))
-        for k in np.argsort(-posterior.shares, kind="stable")[:most].tolist():
-            member = judged(Quadratic.of(sources.moments(k), frame), frame)
-            overlaps[k] = target_set.touch(hypotheses.confidence_set(member))
-    elif source:
-        source_set, worth = hypotheses.confidence_set(source), [source.effective_count]
-        overlaps[0] = target_set.touch(source_set)
-    lone = (source_set, overlaps[0]) if source_set else None
-    point = into_region(posterior, target_set, target, lone, settings.tau)
-
-    reports = [
-        SourceReport.of(
-            str(name), rows.count, worth[k], float(posterior.shares[k]), overlaps.get(k)
-        )
-        for k, (name, rows) in enumerate(domains.sources.items())
-    ]
-    result = _certified(
-        point, domains, settings, route, frame, target, reports, posterior, target_set, source_set
+    reports, lone = compare_sources(
+        domains, sources, source, hypotheses, target_set, posterior.shares
     )
+    point = into_region(posterior, target_set, target, lone, settings.tau)
+    evidence, sets = (
+        _evidence(point, target, target_set, hypotheses),
+        (target_set, lone[0] if lone else None),
+    )
+    result = assemble(point, domains, settings, route, frame, evidence, reports, posterior, *sets)
     return _with_free_slopes(result, found) if found and route.wide_share >= 0.5 else result
 
 
@@ -129,17 +120,11 @@ def _paper_rule(
             target_set = target_set.resized(WIDENING)  # Proposition 8's set is the inner one
         inner = target_set.resized(1 / WIDENING)
         choice = algorithms.choose(settings.method, target_set, inner, source_set)
-        point, name = choice.hypothesis, " + ".join(map(str, domains.sources))
-        if centred:
-            name += ", each centred since slopes within and between them disagree"
-        lean = _lean(point, target_set, source_set)
-        reports = [
-            SourceReport.of(name, source.count, source.effective_count, lean, choice.overlap)
-        ]
+        point, ends = choice.hypothesis, (target_set.best, source_set.best)
+        reports = [pooled_report(domains, source, centred, choice, target_set.form.root, *ends)]
     belief = Unweighed(target, source) if target.count else None
-    return _certified(
-        point, domains, settings, route, frame, target, reports, belief, target_set, source_set
-    )
+    evidence, sets = _evidence(point, target, target_set, hypotheses), (target_set, source_set)
+    return assemble(point, domains, settings, route, frame, evidence, reports, belief, *sets)
 
 
 def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
@@ -152,7 +137,10 @@ def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
         for (name, source), share in findings
     ]
     point = wide.nearest_allowed(found, settings) if settings.constrained else posterior.mean
-    result = _certified(point, domains, settings, route, frame, None, reports, posterior)
+    rows = domains.every[0].count
+    result = assemble(
+        point, domains, settings, route, frame, Evidence(rows, rows), reports, posterior
+    )
     return _with_free_slopes(result, found)
 
 
@@ -167,31 +155,9 @@ def _wide_estimate(domains: Domains, settings: Settings) -> wide.Estimate:
         return wide.estimate(target, sources, bool(settings.fit_intercept))
 
 
-def _certified(
-    point: Array,
-    domains: Domains,
-    settings: Settings,
-    route: Route,
-    frame: Frame,
-    target: Quadratic | None,
-    reports: Sequence[SourceReport],
-    belief: Posterior | Unweighed | None,
-    target_set: LinearSet | None = None,
-    source_set: LinearSet | None = None,
-) -> Fit:
-    intercept, coef = frame.coefficients(point)
-    if settings.bounds is not None:  # solvers stop within rounding of a bound, on either side
-        inside = np.clip(coef, *check_bounds(settings.bounds, len(coef)))
-        intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
-    rows = domains.target.count if domains.target else 0
-    certificate = certify(point, frame, target, target_set, rows, reports, route, settings)
-    ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))
-    return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)
-
-
-def _lean(point: Array, target: LinearSet, source: LinearSet) -> float:
-    """How far `point` has gone from the target's fit (0) to the source's (1), on target rows."""
-    whole = target.form.root.dot(source.best - target.best)
-    length = float(whole.dot(whole))
-    gone = float(whole.dot(target.form.root.dot(point - target.best)))
-    return min(max(gone / length, 0.0), 1.0) if length > 1e-20 else 1.0
+def _evidence(
+    point: Array, target: Quadratic, members: LinearSet, allowed: LinearClass
+) -> Evidence:
+    """The bound is  (r + |point - centre|)^2:  the largest squared distance to a member."""
+    radius = math.sqrt(members.bound) + math.sqrt(members.ellipsoid.squared_distance(point))
+    return Evidence.of(target, int(target.count), (radius * allowed.frame.y_unit) ** 2, allowed)

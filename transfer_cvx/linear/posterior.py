@@ -58,7 +58,8 @@ class Posterior:
     covariance : ndarray of shape (p, p), or LowRank
         The law's squared scale.
     noise, dof : float
-        The target's noise variance, and the degrees of freedom behind it.
+        The target's noise variance, and the degrees of freedom behind it. Under a likelihood,
+        `noise` is the dispersion.
     shares : ndarray of shape (sources,)
         How far `mean` leans on each source. They sum to at most 1.
     """

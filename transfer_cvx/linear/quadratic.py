@@ -33,7 +33,7 @@ class Quadratic:
         The mean squared residual.
     exact : bool
         Whether that is only rounding.
-    count : int
+    count : float
     dof, squares : float
         Their ratio estimates the noise variance. `dof` is 0 if the rows cannot show it.
     first_slope : int
@@ -47,6 +47,8 @@ class Quadratic:
         A typical row's noise variance over that of a row of mean weight.
     unseen_noise : float
         The factor in `squares` that allows for rare errors which the rows may have missed.
+    known_noise : bool
+        Whether `noise` is given by a likelihood, so that no guess of it counts.
     """
 
     center: Array
@@ -54,7 +56,7 @@ class Quadratic:
     inverse: Array
     residual: float
     exact: bool
-    count: int
+    count: float
     dof: float
     squares: float
     first_slope: int
@@ -63,6 +65,7 @@ class Quadratic:
     weight_effect: float = 1.0
     row_noise: float = 1.0
     unseen_noise: float = 1.0
+    known_noise: bool = False
     # Holds `axes` once they are known, for this and for the copies that share its features.
     _axes: list[tuple[Array, Array]] = field(default_factory=list, repr=False, compare=False)
 

@@ -38,7 +38,7 @@ class LinearSet:
     form: Ellipsoid
     bound: float
     core: float
-    count: int
+    count: float
     best: Array
     solver: Solver
     hypotheses: HypothesisClass | None = None

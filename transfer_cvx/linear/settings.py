@@ -18,6 +18,7 @@ class Settings:
     fit_intercept: bool = True
     bounds: Any = None
     constraints: Any = None
+    family: str = "gaussian"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, get_args(Method))

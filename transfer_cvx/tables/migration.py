@@ -121,7 +121,7 @@ def migrate(document: Document) -> Document:
             "unevenness": 1.0,
             "quiet": [1.0] * 5,
         }
-        document["moments"] = document["moments"] | {"errors": errors}
+        document["moments"] = document["moments"] | {"errors": errors, "family": "gaussian"}
     return document
 
 
@@ -153,7 +153,12 @@ def _result(old: Document, parameters: Document) -> Document:
 def _certificate(old: Document) -> Document:
     """Version 1 took every row to be independent."""
     sources = [source | {"effective_rows": source["rows"]} for source in old["sources"]]
-    return old | {"effective_rows": old["target_rows"], "discounted_for": None, "sources": sources}
+    return old | {
+        "effective_rows": old["target_rows"],
+        "discounted_for": None,
+        "family": "gaussian",
+        "sources": sources,
+    }
 
 
 def _route(old: Document, parameters: Document) -> str:

@@ -86,6 +86,7 @@ KEYS: dict[type, dict[str, str]] = {
         "scope": "scope",
         "risk_bound": "risk_bound",
         "guarantee": "guarantee",
+        "family": "family",
     },
     SourceReport: {
         "name": "name",
@@ -129,6 +130,7 @@ KEYS: dict[type, dict[str, str]] = {
         "scatter": "scatter",
         "feature_names": "feature_names",
         "errors": "errors",
+        "family": "family",
     },
     ErrorProfile: {
         "inflation": "inflation",

@@ -140,7 +140,8 @@ def _sampling_weights(residuals: Residuals) -> Iterator[Discount]:
     A heavy row has a leverage near 1, where the approximations for dependent rows fail. So the
     likelihood is exact, and so is Satterthwaite's  dof = tr(MS)^2 / tr (MS)^2,  M = I - QQ'.
     """
-    if residuals.probe.rows.weight is None or not residuals.errors.any():
+    rows = residuals.probe.rows
+    if rows.weight is None or rows.observed is not None or not residuals.errors.any():
         return
     Q = residuals.basis
     parts = components.of_weights(np.column_stack([Q, residuals.errors]), residuals.weight)

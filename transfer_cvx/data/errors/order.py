@@ -11,7 +11,7 @@ from transfer_cvx.data.errors.residuals import Residuals
 PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
 FEWEST_ROWS = 8
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
-TURNS = 0.05
+TURNS, MOST_RUNS = 0.05, 3
 # A resample of independent rows keeps 63% of them distinct; fewer than this are copies.
 DISTINCT = 0.55
 
@@ -23,7 +23,7 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     residuals. Such an order is a function of the rows, so it shows nothing, unless the feature is
     a clock. If dependence is `expected`, it is enough that the features are not in random order.
     """
-    X, y, errors = residuals.probe.rows.X, residuals.probe.rows.y, residuals.errors
+    X, y, errors = residuals.probe.rows.X, residuals.probe.rows.response, residuals.errors
     if len(y) < FEWEST_ROWS or (not expected and _agreement(errors) <= SUGGESTIVE):
         return False
     steps = np.diff(X, axis=0)
@@ -51,7 +51,7 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
 def copies(residuals: Residuals) -> NDArray[np.intp] | None:
     """Each row's original, if many rows are exact copies that a discrete y does not explain."""
     rows = residuals.probe.rows
-    responses = np.count_nonzero(np.diff(np.sort(rows.y))) + 1
+    responses = np.count_nonzero(np.diff(np.sort(rows.response))) + 1
     if not FEWEST_ROWS <= responses <= DISTINCT * rows.count:
         return None
     # With an arbitrary projection standing for the row, equal rows are found in one sort.
@@ -82,7 +82,9 @@ def _agreement(errors: Array) -> float:
 def _is_sorted(values: Array) -> bool:
     steps = np.diff(values)
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    return bool(fewer <= TURNS * more)
+    # Two values can only alternate, so they are sorted if they hardly ever do.
+    few_runs = fewer + more <= min(MOST_RUNS, len(values) / 50) and len(np.unique(values)) == 2
+    return bool(fewer <= TURNS * more or few_runs)
 
 
 def _is_clock(steps: Array) -> bool:

@@ -44,6 +44,8 @@ class ErrorProfile:
     def of(cls, residuals: Residuals) -> "ErrorProfile":
         found = discount(residuals)
         inflation, drift = (found.mean_effect, found.drift) if found else (1.0, 0.0)
+        if (rows := residuals.probe.rows).observed is not None:  # uneven by their nature
+            return cls(inflation * rows.weight_effect, drift)
         squares = residuals.errors**2
         if not (total := squares.sum()):
             return cls(inflation, drift)

@@ -1,5 +1,5 @@
 """The default rule's estimate where rows outnumber features. It is ours, not the paper's."""
 
-from transfer_cvx.linear.narrow.rule import estimate
+from transfer_cvx.linear.narrow.rule import Weigher, estimate
 
-__all__ = ["estimate"]
+__all__ = ["Weigher", "estimate"]

@@ -1,6 +1,6 @@
 """The narrow rule from end to end: an average over priors, made again if rows are outlying."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,65 +15,60 @@ from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
 
-def estimate(
-    target: Quadratic,
-    source: Quadratic | None,
-    frame: Frame,
-    rows: Sample | None = None,
-    sites: Sites | None = None,
-) -> Posterior:
-    """The posterior of the target's point.
+@dataclass(frozen=True)
+class Weigher:
+    """The sources on the `kept` coordinates of a frame: all but the columns that never vary.
 
-    `rows` are the target's, if they are at hand. With several sources, `sites` holds each of them
-    and `source` pools them. A column that never varies has no part, and so the slope 0.
+    With several sources, `sites` holds each of them and `source` pools them.
     """
-    p, first = len(target.center), frame.first_slope
-    varying = np.flatnonzero(frame.shrink[:-1])
-    if len(varying) == p - first:
-        kept = None
-    else:
-        varying = varying if len(varying) else np.zeros(1, np.intp)  # the priors need one slope
-        kept = np.append(np.arange(first), first + varying)
-        source = source and source.of_coordinates(kept)
-    sites = sites and sites.standardised(frame.origin, frame.shrink, np.append(varying, -1))
 
+    frame: Frame
+    kept: Places | None
+    source: Quadratic | None
+    sites: Sites | None
+
+    @classmethod
+    def of(cls, frame: Frame, source: Quadratic | None, sites: Sites | None = None) -> "Weigher":
+        first, varying, kept = frame.first_slope, np.flatnonzero(frame.shrink[:-1]), None
+        if len(varying) < len(frame.shrink) - 1:
+            varying = varying if len(varying) else np.zeros(1, np.intp)  # the priors need one slope
+            kept = np.append(np.arange(first), first + varying)
+            source = source and source.of_coordinates(kept)
+        sites = sites and sites.standardised(frame.origin, frame.shrink, np.append(varying, -1))
+        return cls(frame, kept, source, sites)
+
+    def weigh(self, target: Quadratic, anchors: Anchors | None = None) -> tuple[Posterior, Anchors]:
+        """The average over priors, and the anchors that it chose unless they were given."""
+        p, kept, source = len(target.center), self.kept, self.source
+        target = target if kept is None else target.of_coordinates(kept)
+        unrelated = alone(target, source)
+        if anchors is None and self.sites:
+            anchors = choose_anchors(self.sites, target, unrelated)
+        elif anchors is None:
+            anchors = [(Anchor.of_source(source, np.ones(1)), 0.0)] if source else []
+        found = average(target, unrelated, anchors)
+        if kept is None:
+            return found, anchors
+        mean, covariance = np.zeros(p), np.zeros((p, p))
+        mean[kept], covariance[np.ix_(kept, kept)] = found.mean, found.dense
+        constant = self.frame.first_slope + np.flatnonzero(self.frame.shrink[:-1] == 0)
+        mean[constant] = covariance[constant] = covariance[:, constant] = 0
+        return replace(found, mean=mean, covariance=covariance), anchors
+
+
+def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) -> Posterior:
+    """The posterior of the target's point. `rows` are the target's, if they are at hand."""
     # Errors that the rows may have missed widen the posterior. They do not move its slopes, since
     # a target that is simply less noisy would then be shrunk too far. They do move its level,
     # which a sample that misses the large errors of a skewed outcome understates.
-    unseen, noisier = target.unseen_noise, target
+    frame, unseen, noisier = weigher.frame, target.unseen_noise, target
     if unseen > 1:
         target = replace(target, squares=target.squares / unseen)
-    posterior, anchors = _weighed(target, source, sites, kept, frame)
+    posterior, anchors = weigher.weigh(target)
     if unseen > 1 and frame.intercept:
-        level = _weighed(noisier, source, sites, kept, frame, anchors)[0].mean[0]
+        level = weigher.weigh(noisier, anchors)[0].mean[0]
         posterior = replace(posterior, mean=np.append(level, posterior.mean[1:]))
     if rows is not None and (robust := reweighted(target, rows, posterior, frame)):
-        second = _weighed(robust, source, sites, kept, frame, anchors)[0]
-        posterior = with_robust_slopes(posterior, second, frame)
+        posterior = with_robust_slopes(posterior, weigher.weigh(robust, anchors)[0], frame)
     noise = posterior.noise * unseen * target.row_noise
     return replace(posterior, covariance=posterior.dense * unseen, noise=noise)
-
-
-def _weighed(
-    target: Quadratic,
-    source: Quadratic | None,
-    sites: Sites | None,
-    kept: Places | None,
-    frame: Frame,
-    anchors: Anchors | None = None,
-) -> tuple[Posterior, Anchors]:
-    """The average over priors on the `kept` coordinates, and the anchors that it chose."""
-    p, target = len(target.center), target if kept is None else target.of_coordinates(kept)
-    unrelated = alone(target, source)
-    if anchors is None and sites:
-        anchors = choose_anchors(sites, target, unrelated)
-    elif anchors is None:
-        anchors = [(Anchor.of_source(source, np.ones(1)), 0.0)] if source else []
-    found = average(target, unrelated, anchors)
-    if kept is None:
-        return found, anchors
-    mean, covariance = np.zeros(p), np.zeros((p, p))
-    mean[kept], covariance[np.ix_(kept, kept)] = found.mean, found.dense
-    constant = frame.first_slope + np.flatnonzero(frame.shrink[:-1] == 0)
-    mean[constant] = covariance[constant] = covariance[:, constant] = 0
-    return replace(found, mean=mean, covariance=covariance), anchors

@@ -46,6 +46,8 @@ class Likelihood:
     @classmethod
     def of(cls, target: Quadratic, guess: float, rows: float = NOISE_ROWS) -> "Likelihood":
         """With a `guess` of sigma^2 that counts as this many `rows`."""
+        if target.known_noise:
+            guess, rows = target.noise, NOISE_ROWS
         design = target.information_root
         count, response = target.rank + target.dof, design.dot(target.center)
         found = cls.of_rows(design, response, target.squares, count, guess, rows)

@@ -1,0 +1,102 @@
+"""The last steps of every linear fit: each source's report, and the certified `Fit`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.geometry.algorithms import Choice, Overlap
+from transfer_cvx.geometry.constraints import check_bounds
+from transfer_cvx.linear.certificate import Evidence, SourceReport, certify
+from transfer_cvx.linear.fit import Fit, Unweighed
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.noise import judged
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.route import Route
+from transfer_cvx.linear.sets import LinearClass, LinearSet
+from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
+
+# Confidence sets are formed for at most this many sources, and multiplications, by their share.
+MOST_SETS, SET_WORK = 64, 2e9
+
+
+class Comparison(NamedTuple):
+    """Each source's report and, for a `lone` one, its set and how that lies to the target's."""
+
+    reports: list[SourceReport]
+    lone: tuple[LinearSet, Overlap[Array]] | None = None
+
+
+def compare_sources(
+    domains: Domains,
+    sources: Sources | None,
+    source: Quadratic | None,
+    allowed: LinearClass,
+    target: LinearSet,
+    shares: Array,
+) -> Comparison:
+    """Whether each source's set meets the target's. `source` is all of them as one."""
+    if sources is None or source is None:
+        return Comparison([])
+    lone, overlaps, frame = None, {}, allowed.frame
+    if sources.sites:
+        worth = sources.sites.counts.tolist()
+        most = min(MOST_SETS, max(int(SET_WORK / domains.n_features**3), 2))
+        for k in np.argsort(-shares, kind="stable")[:most].tolist():
+            member = judged(Quadratic.of(sources.moments(k), frame), frame)
+            overlaps[k] = target.touch(allowed.confidence_set(member))
+    else:
+        members, worth = allowed.confidence_set(source), [source.effective_count]
+        overlaps[0] = target.touch(members)
+        lone = members, overlaps[0]
+    reports = [
+        SourceReport.of(str(name), rows.count, worth[k], float(shares[k]), overlaps.get(k))
+        for k, (name, rows) in enumerate(domains.sources.items())
+    ]
+    return Comparison(reports, lone)
+
+
+def pooled_report(
+    domains: Domains,
+    source: Quadratic,
+    centred: bool,
+    choice: Choice[Array],
+    seen: Array,
+    ours: Array,
+    theirs: Array,
+) -> SourceReport:
+    """For the paper's algorithms. Its share is how far the answer has gone from the target's fit,
+    `ours`, to the source's, on the target's rows, whose root is `seen`.
+    """
+    name = " + ".join(map(str, domains.sources))
+    if centred:
+        name += ", each centred since slopes within and between them disagree"
+    whole, gone = seen.dot(theirs - ours), seen.dot(choice.hypothesis - ours)
+    length = float(whole.dot(whole))
+    lean = min(max(float(whole.dot(gone)) / length, 0.0), 1.0) if length > 1e-20 else 1.0
+    return SourceReport.of(name, int(source.count), source.effective_count, lean, choice.overlap)
+
+
+def assemble(
+    point: Array,
+    domains: Domains,
+    settings: Settings,
+    route: Route,
+    frame: Frame,
+    evidence: Evidence,
+    reports: Sequence[SourceReport],
+    belief: Posterior | Unweighed | None,
+    target_set: LinearSet | None = None,
+    source_set: LinearSet | None = None,
+) -> Fit:
+    intercept, coef = frame.coefficients(point)
+    if settings.bounds is not None:  # solvers stop within rounding of a bound, on either side
+        inside = np.clip(coef, *check_bounds(settings.bounds, len(coef)))
+        intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
+    certificate = certify(evidence, reports, route, settings)
+    ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))
+    return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)

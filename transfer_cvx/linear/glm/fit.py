@@ -1,0 +1,183 @@
+"""From domains to a certified fit under a likelihood, by way of their working rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from transfer_cvx._linalg import factor
+from transfer_cvx._threads import blas_threads_for
+from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.errors import ErrorProfile
+from transfer_cvx.data.family import Family
+from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss
+from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.probe import Probe
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.working import Expansion, dispersion, fitted, linearised
+from transfer_cvx.geometry import algorithms
+from transfer_cvx.geometry.algorithms import WIDENING
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear.assembly import assemble, compare_sources, pooled_report
+from transfer_cvx.linear.certificate import Evidence, SourceReport
+from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.glm.rule import Expanded, Target, estimate
+from transfer_cvx.linear.glm.sets import LikelihoodSet, wilks_bound
+from transfer_cvx.linear.narrow import Weigher
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.route import Route
+from transfer_cvx.linear.sets import LinearClass, least_member
+from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
+
+# Beyond this many numbers, the paper's algorithms take the sources' loss to second order.
+MOST_CELLS = 1 << 24
+# The default rule needs the least loss only to within this many nats.
+ROUGHLY = 1e-4
+# The first expansion is about slopes within this variance of the linear predictor of the sources'.
+NEARLY = 0.02
+# A variance of a standardised coefficient beyond this shows separation.
+SEPARATED = 1e6
+
+
+def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
+    """The target must be rows. A source may be the moments of its working rows."""
+    rows, intercept = domains.target_rows, bool(settings.fit_intercept)
+    if rows is None:
+        raise ValueError(f"The {family.name} family needs the target's rows; give them as Rows.")
+    working, sources, usual = _sources(domains, settings, family)
+    with blas_threads_for(domains.n_features):
+        start = _start(sources, rows, family, intercept)
+        own = summarise([replace(start, cautious=True).working(rows)])[0]
+        frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
+        frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
+        source = sources and sources.quadratic(frame)
+        target = Target(rows, family, frame, usual, source.errors if source else ErrorProfile())
+        weigher = Weigher.of(frame, source, sources and sources.sites)
+        posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
+
+        allowed, loss = LinearClass.of(settings, frame), _row_loss(rows, family, frame)
+        inflation = found.dispersion * found.weight_effect * found.fit.worst_effect
+        bound = wilks_bound(found.fit.rank, inflation, settings.tau)
+        if settings.method == "auto":
+            members = LikelihoodSet.of(loss, bound, allowed, posterior.mean, ROUGHLY)
+            point = members.towards(_most_probable(posterior, allowed))
+            roughly = allowed.confidence_set(found.fit)
+            reports = compare_sources(
+                working, sources, source, allowed, roughly, posterior.shares
+            ).reports
+        else:
+            members = LikelihoodSet.of(loss, bound, allowed, posterior.mean)
+            point, reports = members.best, []
+            if sources:
+                point, reports = _paper_rule(domains, sources, family, members, found, usual)
+            else:
+                posterior = _classical(target, point, posterior)
+    evidence = Evidence.of(found.fit, rows.count, _risk_bound(point, loss, members), allowed)
+    if found.weight_effect > 1.001:
+        worth, cause = evidence.worth / found.weight_effect, evidence.cause or "weights"
+        evidence = replace(evidence, worth=worth, cause=cause)
+    return assemble(point, domains, settings, Route(), frame, evidence, reports, posterior)
+
+
+def _sources(
+    domains: Domains, settings: Settings, family: Family
+) -> tuple[Domains, Sources | None, float]:
+    """The sources as working rows or their moments, then reduced, and their dispersion."""
+    if not domains.sources:
+        return domains, None, 1.0
+    samples = {name: rows for name, rows in domains.sources.items() if isinstance(rows, Sample)}
+    made = (
+        linearised(list(samples.values()), family, bool(settings.fit_intercept)) if samples else []
+    )
+    working = replace(domains, sources={**domains.sources, **dict(zip(samples, made, strict=True))})
+    usual = 1.0
+    if family.dispersed:
+        squares, dof = np.sum([dispersion(part) for part in working.sources.values()], axis=0)
+        usual = (squares + 1) / (dof + 1)
+    return working, Sources.of(working, settings), usual
+
+
+def _start(sources: Sources | None, rows: Sample, family: Family, intercept: bool) -> Expansion:
+    """The sources' slopes at the target's level; or with no sources, its ridge fit."""
+    probe = Probe.of(rows).rows
+    if sources is None:
+        return fitted([probe], family, intercept)
+    return fitted(
+        [probe], family, intercept, Expansion.of(sources.within, family, intercept), NEARLY
+    )
+
+
+def _row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
+    """Of a point in the frame, with weights that average 1."""
+    rows = sample.read()
+    weight = np.ones(rows.count) if rows.weight is None else rows.weight / rows.weight.mean()
+    offset = frame.origin[-1] + (np.zeros(rows.count) if rows.offset is None else rows.offset)
+    design = frame.design(as_dense(rows.X))
+    design[:, frame.first_slope :][:, frame.shrink[:-1] == 0] = 0
+    return RowLoss(family, design, rows.y, weight, offset)
+
+
+def _most_probable(posterior: Posterior, allowed: LinearClass) -> Array:
+    if allowed.hypotheses is None:
+        return posterior.mean
+    form = Ellipsoid.from_root(posterior.mean, factor(posterior.dense).inverse.T, math.inf)
+    return least_member(form, allowed.solver, allowed.hypotheses)
+
+
+def _paper_rule(
+    domains: Domains,
+    sources: Sources,
+    family: Family,
+    target: LikelihoodSet,
+    found: Expanded,
+    usual: float,
+) -> tuple[Array, list[SourceReport]]:
+    """Algorithm 1 or 2, with all the sources as one."""
+    frame, settings = target.allowed.frame, target.allowed.settings
+    pooled, centred = sources.pooled(frame)
+    samples = [rows for rows in domains.sources.values() if isinstance(rows, Sample)]
+    loss: Loss
+    if (
+        len(samples) == len(domains.sources)
+        and not centred
+        and pooled.count * len(pooled.center) <= MOST_CELLS
+    ):
+        loss = RowLoss.stacked([_row_loss(rows, family, frame) for rows in samples])
+    else:
+        information = pooled.count * usual / pooled.noise
+        loss = QuadraticLoss(pooled.center, information * pooled.root.T @ pooled.root)
+    bound = wilks_bound(pooled.rank, max(usual, 1) * pooled.errors.inflation, settings.tau)
+    source = LikelihoodSet.of(loss, bound, target.allowed, pooled.center)
+    choice = algorithms.choose(settings.method, target, target.resized(1 / WIDENING), source)
+    ends = target.best, source.best
+    return choice.hypothesis, [
+        pooled_report(domains, pooled, centred, choice, found.fit.root, *ends)
+    ]
+
+
+def _classical(target: Target, point: Array, posterior: Posterior) -> Posterior:
+    """Wald's law for a lone domain, unless its rows are separated or too few to fix every slope."""
+    found = target.expanded(point, cautious=False)
+    variances = found.fit.covariance.diagonal()
+    if found.fit.rank < target.frame.rank or variances.max() > SEPARATED:
+        return posterior
+    return replace(posterior, mean=point, covariance=found.fit.covariance, noise=found.dispersion)
+
+
+def _risk_bound(point: Array, loss: RowLoss, members: LikelihoodSet) -> float:
+    """The largest mean squared distance, in the family's metric g, to a member of the set.
+
+    A member's excess loss is at least its means' KL divergence from those of the best, so
+
+        distance <= |g(answer) - g(best)| + sqrt(metric factor * bound / n)
+    """
+    family = loss.family
+    ours, best = (
+        family.metric(family.mean(loss.linear_predictor(w))) for w in (point, members.best)
+    )
+    distance = math.sqrt(np.average((ours - best) ** 2, weights=loss.weight))
+    return (distance + math.sqrt(family.metric_factor * members.bound / len(ours))) ** 2

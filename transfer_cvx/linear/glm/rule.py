@@ -1,0 +1,81 @@
+"""The default rule for a likelihood: expand it about the answer, weigh, and repeat."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.errors import ErrorProfile
+from transfer_cvx.data.family import Family
+from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.working import Expansion
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.narrow import Weigher
+from transfer_cvx.linear.noise import discounted
+from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
+
+# The narrow rule's priors are in units of the noise. This variance of the linear predictor stands
+# in for it.
+UNIT = 0.25
+KNOWN_DOF = 1e6
+# The sources' dispersion counts as this many of the target's rows.
+DISPERSION_ROWS = 10
+# Steps are root mean squares of the linear predictor. After a NEAR one, the anchors are kept.
+MOST_ROUNDS, SETTLED, NEAR, LONGEST = 20, 0.03, 0.5, 1.5
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target's rows, and what the sources suggest of their errors."""
+
+    rows: Sample
+    family: Family
+    frame: Frame
+    usual_dispersion: float
+    usual_errors: ErrorProfile
+
+    def expanded(self, point: Array, cautious: bool = True) -> "Expanded":
+        """Rows of information  I = sum weight v / phi  are worth I UNIT rows of noise UNIT."""
+        about = Expansion(self.family, *self.frame.coefficients(point), cautious)
+        rows = about.working(self.rows)
+        moments = summarise([rows])[0]
+        fit = discounted(Quadratic.of(moments, self.frame), self.frame, rows, self.usual_errors)
+        dispersion = 1.0
+        if self.family.dispersed:
+            squares = moments.weight * fit.residual + DISPERSION_ROWS * self.usual_dispersion
+            dispersion = max(squares / (fit.count - fit.rank + DISPERSION_ROWS), 1.0)
+        worth = UNIT * moments.weight / (dispersion * rows.weight_effect)
+        known = replace(fit, count=worth, dof=KNOWN_DOF, squares=KNOWN_DOF * UNIT, exact=False)
+        known = replace(known, known_noise=True, weight_effect=1.0)
+        return Expanded(known, dispersion, rows.weight_effect)
+
+
+class Expanded(NamedTuple):
+    """The target's likelihood to second order, its dispersion phi and its weights' design effect."""
+
+    fit: Quadratic
+    dispersion: float
+    weight_effect: float
+
+
+def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior, Expanded]:
+    """The fixed point of  point -> the posterior mean, given the expansion about that point."""
+    point, anchors, before, part = start, None, 0 * start, 1.0
+    for _ in range(MOST_ROUNDS):
+        found = target.expanded(point)
+        posterior, chosen = weigher.weigh(found.fit, anchors)
+        step = posterior.mean - point
+        seen = found.fit.root.dot(step)
+        if (size := float(np.linalg.norm(seen))) < SETTLED:
+            break
+        anchors = chosen if size < NEAR else anchors
+        # A step that undoes most of the last one is the start of a cycle.
+        part /= 2 if seen.dot(found.fit.root.dot(before)) < -0.5 * size**2 else 1
+        before = step * min(LONGEST / size, part)
+        point = point + before
+    else:
+        posterior = replace(posterior, mean=point)
+    return replace(posterior, noise=found.dispersion), found
