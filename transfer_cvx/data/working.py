@@ -54,7 +54,7 @@ class Expansion:
         return cls(family, float(mean[-1] - mean[:-1].dot(coef)) if intercept else 0.0, coef)
 
     def working(self, sample: Sample, unit: float | None = None) -> Sample:
-        """The working rows. X is not copied. `unit` is the domain's mean weight, if not these rows'."""
+        """The working rows, which share X. `unit` is the domain's mean weight, if not theirs."""
         z, weight = np.zeros((2, len(sample.y)))
         unit, squares = unit or sample.total_weight() / sample.count, 0.0
         for span in spans(sample.count, stored_width(sample.X)):
@@ -138,7 +138,7 @@ def fitted(
     near: Expansion | None = None,
     spread: float = SIGNAL,
 ) -> Expansion:
-    """A ridge fit to dense rows, drawn towards 0 or the slopes of `near`, with the variance `spread`.
+    """A ridge fit to dense rows, within the variance `spread` of 0 or of the slopes of `near`.
 
     Several parts keep their own levels, and the intercept returned is their average.
     """

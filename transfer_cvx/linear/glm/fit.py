@@ -54,9 +54,9 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         own = summarise([replace(start, cautious=True).working(rows)])[0]
         frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
         frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
-        source = sources and sources.quadratic(frame)
+        source = sources.quadratic(frame) if sources else None
         target = Target(rows, family, frame, usual, source.errors if source else ErrorProfile())
-        weigher = Weigher.of(frame, source, sources and sources.sites)
+        weigher = Weigher.of(frame, source, sources.sites if sources else None)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
         allowed, loss = LinearClass.of(settings, frame), _row_loss(rows, family, frame)
@@ -161,11 +161,17 @@ def _paper_rule(
 
 def _classical(target: Target, point: Array, posterior: Posterior) -> Posterior:
     """Wald's law for a lone domain, unless its rows are separated or too few to fix every slope."""
-    found = target.expanded(point, cautious=False)
+    found = target.expanded(point, 1.0, cautious=False)
     variances = found.fit.covariance.diagonal()
     if found.fit.rank < target.frame.rank or variances.max() > SEPARATED:
         return posterior
-    return replace(posterior, mean=point, covariance=found.fit.covariance, noise=found.dispersion)
+    return replace(
+        posterior,
+        mean=point,
+        covariance=found.fit.covariance,
+        noise=found.dispersion,
+        dof=found.fit.dof,
+    )
 
 
 def _risk_bound(point: Array, loss: RowLoss, members: LikelihoodSet) -> float:

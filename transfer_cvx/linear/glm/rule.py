@@ -13,18 +13,20 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import Expansion
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow import Weigher
+from transfer_cvx.linear.narrow.anchors import Anchors
 from transfer_cvx.linear.noise import discounted
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
 # The narrow rule's priors are in units of the noise. This variance of the linear predictor stands
-# in for it.
-UNIT = 0.25
+# in for it. Intervals must also cover shifts too small to detect, so they take a larger one.
+UNIT, DOUBTFUL_UNIT = 0.25, 8.0
 KNOWN_DOF = 1e6
 # The sources' dispersion counts as this many of the target's rows.
 DISPERSION_ROWS = 10
 # Steps are root mean squares of the linear predictor. After a NEAR one, the anchors are kept.
-MOST_ROUNDS, SETTLED, NEAR, LONGEST = 20, 0.03, 0.5, 1.5
+MOST_ROUNDS, SETTLED, ROUGHLY, NEAR, LONGEST = 20, 0.03, 0.2, 0.5, 1.5
+FEWEST_DOF = 4
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Target:
     usual_dispersion: float
     usual_errors: ErrorProfile
 
-    def expanded(self, point: Array, cautious: bool = True) -> "Expanded":
-        """Rows of information  I = sum weight v / phi  are worth I UNIT rows of noise UNIT."""
+    def expanded(self, point: Array, unit: float, cautious: bool = True) -> "Expanded":
+        """Rows of information  I = sum weight v / phi  are worth I unit rows of noise `unit`."""
         about = Expansion(self.family, *self.frame.coefficients(point), cautious)
         rows = about.working(self.rows)
         moments = summarise([rows])[0]
@@ -47,14 +49,14 @@ class Target:
         if self.family.dispersed:
             squares = moments.weight * fit.residual + DISPERSION_ROWS * self.usual_dispersion
             dispersion = max(squares / (fit.count - fit.rank + DISPERSION_ROWS), 1.0)
-        worth = UNIT * moments.weight / (dispersion * rows.weight_effect)
-        known = replace(fit, count=worth, dof=KNOWN_DOF, squares=KNOWN_DOF * UNIT, exact=False)
+        worth = unit * moments.weight / (dispersion * rows.weight_effect)
+        known = replace(fit, count=worth, dof=KNOWN_DOF, squares=KNOWN_DOF * unit, exact=False)
         known = replace(known, known_noise=True, weight_effect=1.0)
         return Expanded(known, dispersion, rows.weight_effect)
 
 
 class Expanded(NamedTuple):
-    """The target's likelihood to second order, its dispersion phi and its weights' design effect."""
+    """The target's likelihood to second order, its dispersion and its weights' design effect."""
 
     fit: Quadratic
     dispersion: float
@@ -62,14 +64,33 @@ class Expanded(NamedTuple):
 
 
 def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior, Expanded]:
+    """The answer, with the mean square error about it that the doubtful prior expects.
+
+    The law has heavier tails than a Gaussian where the rows hold little information.
+    """
+    posterior, found, anchors = _settled(target, weigher, start, UNIT, SETTLED)
+    doubtful = _settled(target, weigher, posterior.mean, DOUBTFUL_UNIT, ROUGHLY, anchors)[0]
+    gap, dof = doubtful.mean - posterior.mean, FEWEST_DOF + found.fit.effective_count / UNIT
+    covariance = doubtful.dense + np.outer(gap, gap)
+    return replace(posterior, covariance=covariance, noise=found.dispersion, dof=dof), found
+
+
+def _settled(
+    target: Target,
+    weigher: Weigher,
+    point: Array,
+    unit: float,
+    settled: float,
+    anchors: Anchors | None = None,
+) -> tuple[Posterior, Expanded, Anchors]:
     """The fixed point of  point -> the posterior mean, given the expansion about that point."""
-    point, anchors, before, part = start, None, 0 * start, 1.0
+    before, part = 0 * point, 1.0
     for _ in range(MOST_ROUNDS):
-        found = target.expanded(point)
+        found = target.expanded(point, unit)
         posterior, chosen = weigher.weigh(found.fit, anchors)
         step = posterior.mean - point
         seen = found.fit.root.dot(step)
-        if (size := float(np.linalg.norm(seen))) < SETTLED:
+        if (size := float(np.linalg.norm(seen))) < settled:
             break
         anchors = chosen if size < NEAR else anchors
         # A step that undoes most of the last one is the start of a cycle.
@@ -78,4 +99,4 @@ def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior,
         point = point + before
     else:
         posterior = replace(posterior, mean=point)
-    return replace(posterior, noise=found.dispersion), found
+    return posterior, found, chosen
