@@ -26,7 +26,8 @@ KNOWN_DOF = 1e6
 DISPERSION_ROWS = 10
 # Steps are root mean squares of the linear predictor. After a NEAR one, the anchors are kept.
 MOST_ROUNDS, SETTLED, ROUGHLY, NEAR, LONGEST = 20, 0.03, 0.2, 0.5, 1.5
-FEWEST_DOF = 4
+# An expansion about shrunk slopes overstates the information. WIDER was set by simulation.
+FEWEST_DOF, WIDER = 4, 1.25
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior,
     posterior, found, anchors = _settled(target, weigher, start, UNIT, SETTLED)
     doubtful = _settled(target, weigher, posterior.mean, DOUBTFUL_UNIT, ROUGHLY, anchors)[0]
     gap, dof = doubtful.mean - posterior.mean, FEWEST_DOF + found.fit.effective_count / UNIT
-    covariance = doubtful.dense + np.outer(gap, gap)
+    covariance = WIDER * (doubtful.dense + np.outer(gap, gap))
     return replace(posterior, covariance=covariance, noise=found.dispersion, dof=dof), found
 
 
