@@ -19,6 +19,8 @@ _HOMES = {
     "SumTo": "geometry.constraints",
     "TargetKFold": "estimators.splitter",
     "TransferClassifier": "estimators.classifier",
+    "TransferLogisticRegression": "estimators.likelihood",
+    "TransferPoissonRegressor": "estimators.likelihood",
     "TransferRegressor": "estimators.regressor",
     "load_flights": "datasets",
     "load_model": "estimators.saving",
@@ -37,6 +39,12 @@ if TYPE_CHECKING:
     from transfer_cvx.datasets import load_flights as load_flights
     from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
     from transfer_cvx.estimators.groups import GroupTransferRegressor as GroupTransferRegressor
+    from transfer_cvx.estimators.likelihood import (
+        TransferLogisticRegression as TransferLogisticRegression,
+    )
+    from transfer_cvx.estimators.likelihood import (
+        TransferPoissonRegressor as TransferPoissonRegressor,
+    )
     from transfer_cvx.estimators.regressor import TransferRegressor as TransferRegressor
     from transfer_cvx.estimators.saving import load_model as load_model
     from transfer_cvx.estimators.saving import save_model as save_model

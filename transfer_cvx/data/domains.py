@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx.data.arguments import check_column_labels
-from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
 from transfer_cvx.data.family import family_named
+from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
 from transfer_cvx.data.moments import Moments, require_rows
 from transfer_cvx.data.sample import Rows, Sample
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -13,7 +13,7 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.frames import FrameMixin, Input
 
 
-class LinearEstimator(FrameMixin, RegressorMixin, BaseEstimator):
+class LinearEstimator(FrameMixin, BaseEstimator):
     """Reads the rows for `fit`, and checks later rows against the fitted columns."""
 
     # Metadata routing passes the labels to `fit` without a call to `set_fit_request`.

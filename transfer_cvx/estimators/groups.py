@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +22,7 @@ from transfer_cvx.linear.groups import GroupFit, fit_groups
 from transfer_cvx.linear.settings import Settings
 
 
-class GroupTransferRegressor(LinearEstimator):
+class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
     """Linear regression for every store, school or hospital, each helped by all the others.
 
     Parameters

@@ -1,30 +1,24 @@
 """The scikit-learn face of linear transfer."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, RegressorMixin
 
 from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array, MaybeNone
 from transfer_cvx.data.domains import Domains, Given, GivenSources, named_sources
-from transfer_cvx.data.encoding import terms_of
-from transfer_cvx.estimators.base import LinearEstimator
-from transfer_cvx.estimators.frames import Input
+from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.calibration import PaperConstants
-from transfer_cvx.linear.certificate import Certificate
-from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 
 Name = TypeVar("Name")
 
 
-class TransferRegressor(LinearEstimator):
+class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
     """Linear regression for a small target sample, helped by related sources where they help.
 
     Parameters
@@ -173,11 +167,6 @@ class TransferRegressor(LinearEstimator):
         X = self._check_columns(X)
         return self.result_.predict_interval(X, level)
 
-    def coef_interval(self, level: float = 0.95) -> Array:
-        """Lower and upper limits, of shape (d, 2), that allow for the source being wrong."""
-        check_is_fitted(self)
-        return self.result_.coef_interval(level)
-
     def risk_bound(self, X: Any) -> float:
         """The certified mean squared distance from the target's best linear fit, on the rows `X`.
 
@@ -187,21 +176,6 @@ class TransferRegressor(LinearEstimator):
         """
         X = self._check_columns(X)
         return self.result_.risk_bound(X)
-
-    def summary(self) -> str:
-        """The certificate in plain words."""
-        check_is_fitted(self)
-        return self._summary(self.certificate_)
-
-    @property
-    def certificate_(self) -> Certificate:
-        return self.result_.certificate
-
-    @property
-    def intersects_(self) -> bool | None:
-        if self.result_.target_set is None:
-            return None
-        return any(source.meets for source in self.certificate_.sources)
 
     @property
     def target_set_(self) -> Ellipsoid | MaybeNone:
@@ -217,29 +191,3 @@ class TransferRegressor(LinearEstimator):
     def source_set_(self) -> Ellipsoid | MaybeNone:
         fit = self.result_
         return fit.source_set and fit.frame.in_user_units(fit.source_set)
-
-    def _fit(self, given: Input) -> None:
-        domains = Domains.split(self._sample(given), given.labels["sample_domain"], self.target)
-        result = pipeline.fit(domains, self._settings(domains, given))
-        self._store(replace(result, encoding=given.encoding))
-
-    def _settings(self, domains: Domains, given: Input | None = None) -> Settings:
-        bounds = self.bounds
-        if bounds is not None:
-            from transfer_cvx.tables.bounds import by_position
-
-            terms = terms_of(domains.feature_names, given.encoding if given else None)
-            bounds = by_position(bounds, terms, given.left_out if given else {})
-        return Settings(
-            self.method,
-            self.tau,
-            self.calibration,
-            self.solver,
-            self.fit_intercept,
-            bounds,
-            self.constraints,
-        )
-
-    def _store(self, result: Fit) -> Self:
-        self.coef_, self.intercept_ = result.coef, result.intercept
-        return self._keep(result, len(result.coef))

@@ -1,7 +1,12 @@
 """Estimators as model files."""
 
+from typing import Any
+
 from transfer_cvx.data.arguments import check_label_order
+from transfer_cvx.data.family import BINOMIAL
+from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.estimators.groups import GroupTransferRegressor
+from transfer_cvx.estimators.likelihood import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.groups import GroupFit
@@ -9,12 +14,12 @@ from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.saving import read_model, write_model
 
 
-def save_model(model: TransferRegressor | GroupTransferRegressor, path: FilePath) -> None:
+def save_model(model: LinearEstimator, path: FilePath) -> None:
     """Write a fitted regressor as JSON, atomically.
 
     Parameters
     ----------
-    model : TransferRegressor or GroupTransferRegressor
+    model : a least-squares, logistic, Poisson or group estimator
         If it was fitted on a data frame, `transfer-cvx predict` can use the file too.
     path : str or path
 
@@ -31,13 +36,13 @@ def save_model(model: TransferRegressor | GroupTransferRegressor, path: FilePath
     """
     if not isinstance(getattr(model, "result_", None), Fit | GroupFit):
         raise ValueError(
-            f"save_model takes a fitted TransferRegressor or GroupTransferRegressor; got {model!r}."
+            f"save_model takes a fitted TransferRegressor or other linear model; got {model!r}."
         )
     check_label_order(model._column_labels)  # the file does not keep them
     write_model(path, model.result_, model.get_params(deep=False))
 
 
-def load_model(path: FilePath) -> TransferRegressor | GroupTransferRegressor:
+def load_model(path: FilePath) -> Any:
     """Read a file written by `save_model` or `transfer-cvx fit`. No code in it is run.
 
     The regressor takes a data frame of raw columns, or the features in its `feature_names_in_`.
@@ -46,4 +51,9 @@ def load_model(path: FilePath) -> TransferRegressor | GroupTransferRegressor:
     fit, parameters = read_model(path)
     if isinstance(fit, GroupFit):
         return GroupTransferRegressor.from_result(fit, **parameters)
-    return TransferRegressor.from_result(fit, **parameters)
+    if fit.family is None:
+        return TransferRegressor.from_result(fit, **parameters)
+    del parameters["calibration"]
+    if fit.family is BINOMIAL:
+        return TransferLogisticRegression.from_result(fit, **parameters)
+    return TransferPoissonRegressor.from_result(fit, **parameters)

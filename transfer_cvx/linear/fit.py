@@ -57,6 +57,7 @@ class Fit:
     `belief` is None with no target rows, and a set is None if it was not formed. `source_set`
     needs a single, or pooled, source. A wide fit has `free_slopes` (2, d): what the target's rows
     say of each slope if it alone has no prior, with a standard error.
+    `classes` are a yes/no outcome's two values, and `exposure` names a count's column of those.
     `X`, below, has passed `check_features` and has the fitted columns in order.
     """
 
@@ -70,6 +71,8 @@ class Fit:
     source_set: Ellipsoid | None = None
     encoding: Encoding | None = None
     free_slopes: Array | None = None
+    classes: tuple[Any, ...] | None = None
+    exposure: str | None = None
 
     @cached_property
     def posterior(self) -> Posterior:

@@ -144,6 +144,8 @@ def _result(old: Document, parameters: Document) -> Document:
         "frame": frame,
         "posterior": posterior,
         "free_slopes": None,
+        "classes": None,
+        "exposure": None,
         "target_set": sets.target.ellipsoid() if sets else None,
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }

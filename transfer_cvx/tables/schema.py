@@ -13,6 +13,7 @@ import numpy as np
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.encoding import Encoding, terms_of
 from transfer_cvx.data.errors import ErrorProfile
+from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -72,6 +73,8 @@ KEYS: dict[type, dict[str, str]] = {
         "target_set": "target_set",
         "source_set": "source_set",
         "free_slopes": "free_slopes",
+        "classes": "classes",
+        "exposure": "exposure",
     },
     Certificate: {
         "method": "method",
@@ -181,6 +184,11 @@ def _saved_posterior(fit: Fit) -> Posterior | None:
 
 
 def _check(fit: Fit) -> None:
+    family_named(fit.certificate.family)
+    if fit.classes and not (
+        len(fit.classes) == 2 and all(isinstance(c, str | int | float) for c in fit.classes)
+    ):
+        raise ValueError("the classes are not two texts or numbers")
     coef, encoding, frame = fit.coef, fit.encoding, fit.frame
     if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
         raise ValueError("the coefficients are not a list of finite numbers")

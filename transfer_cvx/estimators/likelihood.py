@@ -1,0 +1,268 @@
+"""The scikit-learn faces of logistic and Poisson transfer."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import d2_tweedie_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+
+from transfer_cvx._options import Method, SolverName
+from transfer_cvx._typing import Array
+from transfer_cvx.data.arguments import check_rows
+from transfer_cvx.data.domains import Domains, GivenSources, named_sources
+from transfer_cvx.data.frames import named_column
+from transfer_cvx.data.outcomes import log_exposure, two_classes
+from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.estimators.frames import Input
+from transfer_cvx.estimators.single import OneTarget
+from transfer_cvx.linear import pipeline
+from transfer_cvx.linear.fit import Fit
+
+
+class _Likelihood(OneTarget):
+    """The arguments are those of `TransferRegressor`, less `calibration`."""
+
+    def __init__(
+        self,
+        method: Method = "auto",
+        *,
+        tau: float = 0.05,
+        solver: SolverName = "auto",
+        fit_intercept: bool = True,
+        target: Hashable | None = None,
+        bounds: Any = None,
+        constraints: Any = None,
+    ) -> None:
+        self.method = method
+        self.tau = tau
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.target = target
+        self.bounds = bounds
+        self.constraints = constraints
+
+    def _fit_apart(self, source: GivenSources, target: Sample) -> Fit:
+        domains = Domains.given(source, target)
+        return pipeline.fit(domains, self._settings(domains))
+
+
+class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
+    """Logistic regression for a small target sample, helped by related sources where they help.
+
+    Parameters
+    ----------
+    method : {"auto", "weak", "strong"}
+        "weak" and "strong" are Algorithms 1 and 2 on likelihood-ratio sets. With one domain they
+        give the maximum-likelihood fit, and "auto" a ridge fit.
+    tau, solver, fit_intercept, target, bounds, constraints
+        As for `TransferRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (d,)
+        Log odds ratios of `classes_[1]`.
+    intercept_ : float
+    certificate_ : Certificate
+    result_ : Fit
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, domain = rng.normal(size=(2030, 2)), np.repeat([1, -1], [2000, 30])
+    >>> y = np.where(2 * X[:, 0] + rng.logistic(size=2030) > 0, "yes", "no")
+    >>> model = TransferLogisticRegression().fit(X, y, sample_domain=domain)
+    >>> model.predict([[1, 0]]).tolist(), round(model.predict_proba([[1, 0]])[0, 1].item(), 1)
+    (['yes'], 0.9)
+    """
+
+    _family = "binomial"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+    ) -> Self:
+        """As `TransferRegressor.fit`. `y` holds any two values; weights are sampling weights."""
+        return self._fit_input(
+            self._fit,
+            X,
+            y,
+            sample_domain=sample_domain,
+            sample_weight=sample_weight,
+            sample_group=sample_group,
+            sample_time=sample_time,
+        )
+
+    def fit_moments(self, source: GivenSources, target: Rows) -> Self:
+        """Fit from sources that are `Moments` of this family, or `Rows`. Every y is 0 or 1."""
+        return self._store(self._fit_apart(source, Sample.of(*target).select()))
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of `classes_[1]`, of shape (n,)."""
+        X = self._check_columns(X)
+        return self.result_.linear_predictor(X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, of shape (n, 2)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return -np.logaddexp(0, np.outer(self.decision_function(X), [1, -1]))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier class of each row."""
+        likelier = np.where(self.decision_function(X) > 0, 1, 0)
+        return self.classes_[likelier]
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (n, 2), for the probability of `classes_[1]`."""
+        X = self._check_columns(X)
+        return self.result_.predict_interval(X, level)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _fit(self, given: Input) -> None:
+        if given.y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        y = column_or_1d(np.asarray(given.y), warn=True)
+        classes, events = two_classes(y)
+        super()._fit(replace(given, y=events))
+        self._store(replace(self.result_, classes=tuple(classes.tolist())))
+        self.classes_ = classes
+
+    def _store(self, result: Fit) -> Self:
+        self.classes_ = np.array(result.classes or (0, 1))
+        return super()._store(result)
+
+
+class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
+    """Poisson regression for a small target sample, helped by related sources where they help.
+
+    Counts may be overdispersed: their variance is taken to be `dispersion_` times their mean.
+
+    Parameters
+    ----------
+    method, tau, solver, fit_intercept, target, bounds, constraints
+        As for `TransferLogisticRegression`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (d,)
+        Log rate ratios.
+    intercept_ : float
+    dispersion_ : float
+        At least 1.
+    certificate_ : Certificate
+    result_ : Fit
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, domain = rng.normal(size=(1030, 2)), np.repeat([1, -1], [1000, 30])
+    >>> years = rng.uniform(1, 3, 1030)
+    >>> y = rng.poisson(years * np.exp(X[:, 0] / 2))
+    >>> model = TransferPoissonRegressor().fit(X, y, sample_domain=domain, exposure=years)
+    >>> model.predict([[0, 0]], exposure=[3]).round().tolist()
+    [3.0]
+    """
+
+    _family = "poisson"
+    __metadata_request__fit = {"exposure": True}  # noqa: RUF012
+    __metadata_request__predict = {"exposure": True}  # noqa: RUF012
+    __metadata_request__score = {"exposure": True}  # noqa: RUF012
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        sample_group: Any = None,
+        sample_time: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """As `TransferRegressor.fit`. A row's expected count is its `exposure` times its rate."""
+        self._fit_input(
+            self._fit,
+            X,
+            y,
+            sample_domain=sample_domain,
+            sample_weight=sample_weight,
+            sample_group=sample_group,
+            sample_time=sample_time,
+            exposure=exposure,
+        )
+        return self._name_exposure(exposure)
+
+    def fit_moments(self, source: GivenSources, target: Rows, exposure: Any = None) -> Self:
+        """Fit from sources that are `Moments` of this family. `exposure` is the target's."""
+        if exposure is not None and any(
+            isinstance(part, Sample) for part in named_sources(source).values()
+        ):
+            raise ValueError("Rows have no exposure; give each source as Moments, or use fit.")
+        rows = Sample.of(*target)
+        rows = replace(rows, offset=log_exposure(exposure, rows.count))
+        return self._store(self._fit_apart(source, rows.select()))
+
+    def predict(self, X: Any, exposure: Any = None) -> Array:
+        """Expected counts, of shape (n,).
+
+        With no `exposure` they are rates, unless the fit named a column for it that `X` has.
+        """
+        features = self._check_columns(X)
+        return self.result_.predict(features, self._offset(X, exposure, features.shape[0]))
+
+    def predict_interval(self, X: Any, level: float = 0.95, exposure: Any = None) -> Array:
+        """Lower and upper limits, of shape (n, 2), for the expected count."""
+        features = self._check_columns(X)
+        return self.result_.predict_interval(
+            features, level, self._offset(X, exposure, features.shape[0])
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """The share of the Poisson deviance that is explained."""
+        weights = named_column(X, "sample_weight", sample_weight)
+        check_rows(X, y, sample_weight=weights)
+        return float(d2_tweedie_score(y, self.predict(X, exposure), sample_weight=weights, power=1))
+
+    @property
+    def dispersion_(self) -> float:
+        return self.result_.posterior.noise
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def _sample(self, given: Input) -> Sample:
+        rows = super()._sample(given)
+        return replace(rows, offset=log_exposure(given.labels["exposure"], rows.count))
+
+    def _name_exposure(self, exposure: Any) -> Self:
+        self.result_ = replace(
+            self.result_, exposure=exposure if isinstance(exposure, str) else None
+        )
+        return self
+
+    def _offset(self, X: Any, exposure: Any, n: int) -> Array | float:
+        named = self.result_.exposure
+        if exposure is None and named in list(getattr(X, "columns", ())):
+            exposure = named
+        exposure = named_column(X, "exposure", exposure)
+        check_rows(X, exposure=exposure)
+        offset = log_exposure(exposure, n, zero_allowed=True)
+        return 0.0 if offset is None else offset
