@@ -38,7 +38,7 @@ class Domains:
         return cls(sources, sample.select(np.sort(np.concatenate([part.index for part in own]))))
 
     @classmethod
-    def given(cls, source: GivenSources, target: Given | None) -> "Domains":
+    def given(cls, source: GivenSources, target: Given | Sample | None) -> "Domains":
         """Domains given apart. Their columns are matched by name, in the target's order."""
         sources = named_sources(source)
         own = None if target is None else _checked(target, "target")

@@ -1,7 +1,7 @@
 """What the estimators for one target share, whatever the family."""
 
 from dataclasses import fields, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -54,7 +54,7 @@ class OneTarget(LinearEstimator):
             terms = terms_of(domains.feature_names, given.encoding if given else None)
             bounds = by_position(bounds, terms, given.left_out if given else {})
         given_here = {f.name: vars(self)[f.name] for f in fields(Settings) if f.name in vars(self)}
-        return Settings(**given_here | {"bounds": bounds, "family": self._family})
+        return Settings(**given_here | dict[str, Any](bounds=bounds, family=self._family))
 
     def _store(self, result: Fit) -> Self:
         self.coef_, self.intercept_ = result.coef, result.intercept
