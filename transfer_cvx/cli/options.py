@@ -41,7 +41,13 @@ def add_domains(parser: argparse.ArgumentParser) -> None:
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("columns").add_argument
-    option("--y", required=True, metavar="COLUMN", help="the number to predict")
+    option("--y", required=True, metavar="COLUMN", help="what to predict")
+    option(
+        "--family",
+        choices=("gaussian", "binomial", "poisson"),
+        help="least squares, logistic, or counts (default: gaussian; binomial if y is two words)",
+    )
+    option("--exposure", metavar="COLUMN", help="time or size behind each count; implies poisson")
     option("--features", **NAMES, help="use only these (default: all that the files share)")
     option("--drop", **NAMES, help="leave these out")
     option("--categorical", **NAMES, help="take these as categories, even if they hold numbers")
@@ -112,7 +118,8 @@ def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     from transfer_cvx.tables.study import Reader
 
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
-    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, args.group, args.time)
+    others = args.group, args.time, args.exposure, args.family
+    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, *others)
     return Reader(roles, read_options(args), progress)
 
 
@@ -150,7 +157,7 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
 
 
 def parameters(args: argparse.Namespace, study: "Study") -> dict[str, Any]:
-    """The arguments of `TransferRegressor`."""
+    """The arguments of the estimator, whichever the study's family."""
     from transfer_cvx.tables.bounds import Bound, resolve_bounds
 
     bounds = [Bound(*bound) for bound in args.bounds]

@@ -56,6 +56,7 @@ class Domains:
         for domain in self.every:
             if isinstance(domain, Sample):
                 tables[id(domain.y)] = domain.y
+                domain.check_exposure(name)
             elif domain.family != name:
                 raise ValueError(
                     f"A summary was made for the {domain.family} family, but the fit is {name}; "

@@ -76,9 +76,10 @@ class Moments:
         sample_weight: Any = None,
         sample_group: Any = None,
         sample_time: Any = None,
+        exposure: Any = None,
     ) -> "Moments":
         """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,) in one pass."""
-        return cls.from_batches([(X, y, sample_weight, sample_group, sample_time)])
+        return cls.from_batches([(X, y, sample_weight, sample_group, sample_time, exposure)])
 
     @classmethod
     def from_batches(cls, batches: Iterable[tuple[Any, ...]]) -> "Moments":

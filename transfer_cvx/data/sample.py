@@ -20,13 +20,14 @@ from transfer_cvx.data.containers import (
     spans,
 )
 from transfer_cvx.data.labels import Index, check_groups, check_times
+from transfer_cvx.data.outcomes import log_exposure
 
 
 class Rows(NamedTuple):
     """One domain's rows: `X` of shape (n, d), and the rest of shape (n,).
 
     `sample_group` labels rows that belong together, such as one patient's visits, and
-    `sample_time` says when each was seen.
+    `sample_time` says when each was seen. A count's expected value is proportional to `exposure`.
     """
 
     X: Any
@@ -34,6 +35,7 @@ class Rows(NamedTuple):
     sample_weight: Any = None
     sample_group: Any = None
     sample_time: Any = None
+    exposure: Any = None
 
 
 def take_rows(rows: Rows, index: Any) -> Rows:
@@ -66,10 +68,10 @@ class Sample:
         sample_weight: Any = None,
         sample_group: Any = None,
         sample_time: Any = None,
+        exposure: Any = None,
     ) -> "Sample":
-        check_rows(
-            X, y, sample_weight=sample_weight, sample_group=sample_group, sample_time=sample_time
-        )
+        structure = {"sample_group": sample_group, "sample_time": sample_time}
+        check_rows(X, y, sample_weight=sample_weight, **structure, exposure=exposure)
         X, names = check_features(X)
         n = X.shape[0]
         if n == 0:
@@ -84,7 +86,8 @@ class Sample:
                 )
         group = None if sample_group is None else check_groups(sample_group, n)
         time = None if sample_time is None else check_times(sample_time, n)
-        return cls(X, check_column(y, "y", n), weight, names, range(n), group, time)
+        offset = log_exposure(exposure, n)
+        return cls(X, check_column(y, "y", n), weight, names, range(n), group, time, offset)
 
     @property
     def count(self) -> int:
@@ -157,6 +160,10 @@ class Sample:
 
     def total_weight(self) -> float:
         return self.count if self.weight is None else self.weight[_indexer(self.index)].sum()
+
+    def check_exposure(self, family: str) -> None:
+        if self.offset is not None and family != "poisson":
+            raise ValueError(f"An exposure needs the poisson family, not {family}; leave it out.")
 
     def refuse_non_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""

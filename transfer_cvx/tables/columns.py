@@ -38,6 +38,8 @@ class Roles:
     categorical: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
+    exposure: str | None = None
+    family: str | None = None
 
     @property
     def structure(self) -> list[str]:
@@ -46,9 +48,8 @@ class Roles:
 
     @property
     def reserved(self) -> list[str]:
-        return [
-            name for name in (self.y, self.weight, self.domain, *self.structure) if name is not None
-        ]
+        names = self.y, self.weight, self.exposure, self.domain, *self.structure
+        return [name for name in names if name is not None]
 
 
 def choose_columns(
@@ -125,7 +126,8 @@ def _candidates(known: Mapping[str, str], roles: Roles) -> list[str]:
     for name in roles.reserved:
         if taken.count(fold(name)) > 1 or fold(name) in features_only:
             raise ValueError(
-                f"column {name!r} is given two roles; y, weight, domain, group, time or feature"
+                f"column {name!r} is given two roles; "
+                "y, weight, exposure, domain, group, time or feature"
             )
     unwanted = {*taken} - features | {*map(fold, roles.drop)}
     wanted = dict.fromkeys(map(fold, roles.features)) or known

@@ -98,6 +98,14 @@ class EncodedDomain:
             probe = replace(probe, rows=replace(probe.rows, X=probe.rows.X @ matrix.T))
         return replace(self, data=data, probe=probe)
 
+    def reversed(self) -> "EncodedDomain":
+        """Rows, or a probe, with the classes 0 and 1 exchanged."""
+        if isinstance(self.data, Rows):
+            return replace(self, data=self.data._replace(y=1 - self.data.y))
+        if probe := self.probe:
+            probe = replace(probe, rows=replace(probe.rows, y=1 - probe.rows.y))
+        return replace(self, probe=probe)
+
     def judged(self, n_features: int) -> "EncodedDomain":
         """The domain without its probe, judged by the rows that a fit of that width would read."""
         if not (self.probe and isinstance(self.data, Moments)):

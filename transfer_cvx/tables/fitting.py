@@ -12,10 +12,17 @@ from transfer_cvx.tables.study import Study
 
 
 def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
-    """The fit of `TransferRegressor(**parameters)`, without the wait to import scikit-learn."""
+    """The fit of the family's estimator, without the wait to import scikit-learn."""
     sources = {name: source.data for name, source in study.sources.items()}
-    result = pipeline.fit(Domains.given(sources, study.target.data), Settings(**parameters))
-    return replace(result, feature_names=study.encoding.names, encoding=study.encoding)
+    settings = Settings(**parameters, family=study.family)
+    result = pipeline.fit(Domains.given(sources, study.target.data), settings)
+    return replace(
+        result,
+        feature_names=study.encoding.names,
+        encoding=study.encoding,
+        classes=study.classes,
+        exposure=study.exposure,
+    )
 
 
 def fit_every_domain(study: Study, tau: float) -> GroupFit:

@@ -1,4 +1,4 @@
-"""A table's batches as labelled rows: cells, y, and any weights, groups and times."""
+"""A table's batches as labelled rows: cells, y, and any weights, groups, times and exposures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,7 @@ from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.columns import Roles
 from transfer_cvx.tables.domain import check_limit
+from transfer_cvx.tables.outcome import Outcome, read_exposures
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.times import Times
 from transfer_cvx.tables.totals import COLUMNS, Totals
@@ -34,13 +35,15 @@ def labelled(
     tables: Iterable[Table],
     columns: Columns,
     roles: Roles,
+    outcome: Outcome,
     times: Times | None,
     progress: Progress,
     findings: Findings | None = None,
 ) -> Iterator[tuple[Batch, Rows]]:
     """The rows, in order, of the parts of one table. Their X is `Cells`."""
-    y, weight, grouped = roles.y, roles.weight, None
-    numbers = [*columns.numbers, y, *([weight] if weight else [])]
+    weight, exposure, grouped = roles.weight, roles.exposure, None
+    y = [] if outcome.family == "binomial" else [roles.y]
+    numbers = [*columns.numbers, *y, *filter(None, [weight, exposure])]
     findings = findings or Findings()
     watched = np.argsort(columns.numbers)[: COLUMNS - 1]
     for table in tables:
@@ -59,7 +62,9 @@ def labelled(
             if weight and weights is not None and (weights < 0).any():
                 raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
             groups = _text(batch, str(columns.group)) if grouped else None
-            rows = Rows(batch.cells(columns), batch.numbers([y])[:, 0], weights, groups)
+            rows = Rows(batch.cells(columns), outcome.read(batch), weights, groups)
+            if exposure:
+                rows = rows._replace(exposure=read_exposures(batch, exposure, usable(rows)))
             watch = [rows.y, *(rows.X.numbers[:, at] for at in watched)]
             totals.add(watch, batch.start + 1 + batch.places)
             yield batch, _timed(rows, batch, times) if times else rows

@@ -122,6 +122,7 @@ def migrate(document: Document) -> Document:
             "quiet": [1.0] * 5,
         }
         document["moments"] = document["moments"] | {"errors": errors, "family": "gaussian"}
+        document |= {"classes": None, "exposure": None}
     return document
 
 

@@ -48,8 +48,12 @@ class Summary:
     y: str | None = None
     terms: tuple[Term, ...] = ()
     counts: Counts | None = None
+    classes: tuple[Any, ...] | None = None
+    exposure: str | None = None
 
     def __post_init__(self) -> None:
+        family_named(self.moments.family)
+        _check_classes(self.classes)
         moments, size = self.moments, self.moments.mean.size
         named = {len(names) for names in (self.terms, moments.feature_names) if names}
         if (moments.mean.ndim, moments.scatter.shape) != (1, (size, size)) or named - {size - 1}:
@@ -124,7 +128,14 @@ KEYS: dict[type, dict[str, str]] = {
         "noise_variance": "noise_variance",
         "misspecification": "misspecification",
     },
-    Summary: {"moments": "moments", "y": "y", "terms": "terms", "counts": "counts"},
+    Summary: {
+        "moments": "moments",
+        "y": "y",
+        "terms": "terms",
+        "counts": "counts",
+        "classes": "classes",
+        "exposure": "exposure",
+    },
     Moments: {
         "count": "count",
         "weight": "weight",
@@ -183,12 +194,16 @@ def _saved_posterior(fit: Fit) -> Posterior | None:
     return replace(fit.posterior, covariance=replace(C, factor=C.factor[:, C.factor.any(axis=0)]))
 
 
-def _check(fit: Fit) -> None:
-    family_named(fit.certificate.family)
-    if fit.classes and not (
-        len(fit.classes) == 2 and all(isinstance(c, str | int | float) for c in fit.classes)
+def _check_classes(classes: tuple[Any, ...] | None) -> None:
+    if classes and not (
+        len(classes) == 2 and all(isinstance(c, str | int | float) for c in classes)
     ):
         raise ValueError("the classes are not two texts or numbers")
+
+
+def _check(fit: Fit) -> None:
+    family_named(fit.certificate.family)
+    _check_classes(fit.classes)
     coef, encoding, frame = fit.coef, fit.encoding, fit.frame
     if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
         raise ValueError("the coefficients are not a list of finite numbers")

@@ -17,6 +17,7 @@ from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
 from transfer_cvx.tables.formats import split_sheet
 from transfer_cvx.tables.labelled import Findings, labelled
+from transfer_cvx.tables.outcome import Classes, Outcome
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
@@ -31,6 +32,8 @@ class Study:
 
     With no `target_name`, every domain is a target. `notes` counts each file's rows that are not
     data, and `merged` lists the spellings of each category that had several.
+    Under the binomial `family`, y is 1 for the second of `classes`. `exposure` names a column, and
+    `zero_or_one` marks a y of those numbers alone that is taken by least squares unasked.
     """
 
     encoding: Encoding
@@ -43,6 +46,10 @@ class Study:
     domain: str | None = None
     notes: dict[str, int] = field(default_factory=dict)
     merged: dict[str, list[str]] = field(default_factory=dict)
+    family: str = "gaussian"
+    classes: Classes | None = None
+    exposure: str | None = None
+    zero_or_one: bool = False
 
     @property
     def target(self) -> EncodedDomain:
@@ -74,16 +81,22 @@ class Reader:
         tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
+        outcome = Outcome.of(list(tables.values()), self.roles)
         domains: dict[str, EncodedDomain] = {}
         times = self._times([path for name in tables for path in files[name]])
         for name, table in tables.items():
-            tally = Tally(columns, name == target, self.options.missing)
+            tally = Tally(
+                columns,
+                name == target,
+                self.options.missing,
+                likelihood=outcome.family != "gaussian",
+            )
             read = sum(domain.counts.rows for domain in domains.values())
-            for _, rows in self._labelled(table, files[name], columns, times):
+            for _, rows in self._labelled(table, files[name], columns, outcome, times):
                 tally.add(rows, read)
             domains[name] = self._finish(tally, name)
         domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
-        return self._study(domains, target, columns, tables[target])
+        return self._study(domains, target, columns, outcome, tables[target])
 
     def together(self, names: Sequence[str], target_label: str | None) -> Study:
         """A study of one table, in which the domain column tells the target from the sources.
@@ -94,10 +107,11 @@ class Reader:
         first, domain = self._open(paths[0]), str(self.roles.domain)
         wanted = None if target_label is None else label(target_label)
         columns = self._choose([first], {})
+        outcome = Outcome.of([first], self.roles)
         tallies: dict[str, Tally] = {}
         unplaced = 0
         spelt = {} if wanted is None else {meaning(wanted): wanted}
-        for batch, every in self._labelled(first, paths, columns, self._times(paths)):
+        for batch, every in self._labelled(first, paths, columns, outcome, self._times(paths)):
             levels, codes = batch.labels(domain, frozenset())
             levels = [spelt.setdefault(meaning(level), level) for level in levels]
             if len(tallies.keys() | levels) > MAX_DOMAINS:
@@ -114,6 +128,7 @@ class Reader:
                         wanted in (level, None),
                         self.options.missing,
                         all_targets=wanted is None,
+                        likelihood=outcome.family != "gaussian",
                     )
                 tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
         if tallies and wanted is not None and wanted not in tallies:
@@ -126,7 +141,7 @@ class Reader:
             raise ValueError(f"no row has values of both {domain!r} and {self.roles.y!r}")
         domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
         unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
-        study = self._study(domains, wanted, columns, first)
+        study = self._study(domains, wanted, columns, outcome, first)
         return replace(study, without_domain=unplaced, domain=first.spelling(domain))
 
     def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str]]:
@@ -135,8 +150,9 @@ class Reader:
         first = self._open(paths[0])
         columns = self._choose([first], {})
         check_limit(len(columns.numbers))
+        outcome = Outcome.of([first], self.roles)
         tally = Tally(columns, is_target=False, missing=self.options.missing)
-        for _, rows in self._labelled(first, paths, columns, self._times(paths)):
+        for _, rows in self._labelled(first, paths, columns, outcome, self._times(paths)):
             tally.add(rows, 0)
         domain = self._finish(tally, " ".join(names))
         check_limit(len(domain.terms))
@@ -173,10 +189,15 @@ class Reader:
         return None if self.roles.time is None else Times(self.roles.time, paths, self._open)
 
     def _labelled(
-        self, first: Table, paths: Sequence[Path], columns: Columns, times: Times | None
+        self,
+        first: Table,
+        paths: Sequence[Path],
+        columns: Columns,
+        outcome: Outcome,
+        times: Times | None,
     ) -> Iterator[tuple[Batch, Rows]]:
         tables = chain([first], map(self._open, paths[1:]))
-        return labelled(tables, columns, self.roles, times, self.progress, self.findings)
+        return labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
 
     def _finish(self, tally: Tally, name: str) -> EncodedDomain:
         if not tally.rows:
@@ -185,10 +206,17 @@ class Reader:
         return tally.finish()
 
     def _study(
-        self, domains: dict[str, EncodedDomain], target: str | None, columns: Columns, first: Table
+        self,
+        domains: dict[str, EncodedDomain],
+        target: str | None,
+        columns: Columns,
+        outcome: Outcome,
+        first: Table,
     ) -> Study:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
+        if outcome.is_reversed:
+            domains |= {name: domain.reversed() for name, domain in domains.items()}
         domains |= reconcile(domains)
         chosen = order if self.roles.features else ()
         encoding, idle = align(first.spelling(self.roles.y), order, domains, target, chosen)
@@ -201,7 +229,17 @@ class Reader:
         time = self.roles.time and first.spelling(self.roles.time)
         study = Study(encoding, aligned, target, left_out, group=columns.group, time=time)
         merged = merged_spellings(self.findings.spellings, encoding)
-        return replace(study, notes=dict(self.findings.notes), merged=merged)
+        return replace(
+            study,
+            notes=dict(self.findings.notes),
+            merged=merged,
+            family=outcome.family,
+            classes=outcome.classes,
+            exposure=self.roles.exposure and first.spelling(self.roles.exposure),
+            zero_or_one=outcome.family == "gaussian"
+            and not self.roles.family
+            and outcome.zero_or_one,
+        )
 
 
 def _distinct_files(names: Sequence[str]) -> list[list[Path]]:

@@ -18,6 +18,8 @@ from transfer_cvx.tables.groups import number_groups
 from transfer_cvx.tables.labelled import WIDE_CELLS, usable
 
 TARGET_CELLS = 20_000_000  # a larger target is reduced to moments, as a source is
+# Under a likelihood, sources stay as rows up to this many numbers, which saves further passes.
+SOURCE_CELLS = 2_000_000
 THREADED_FEATURES = 500
 
 
@@ -26,13 +28,18 @@ class Tally:
 
     Rows are held while the fit may need them, or while they take less room than their moments.
     After that, only those of a probe are. `all_targets` says that every domain is a target, so
-    that they share one target's allowance.
+    that they share one target's allowance. A `likelihood` needs all the target's rows.
     """
 
     def __init__(
-        self, columns: Columns, is_target: bool, missing: Collection[str], all_targets: bool = False
+        self,
+        columns: Columns,
+        is_target: bool,
+        missing: Collection[str],
+        all_targets: bool = False,
+        likelihood: bool = False,
     ) -> None:
-        self._all_targets = all_targets
+        self._all_targets, self._likelihood = all_targets, likelihood
         self._is_target, self._missing = is_target, missing
         self._numbers = [Term(name) for name in columns.numbers]
         self._indicators: dict[Term, int] = {}
@@ -81,6 +88,8 @@ class Tally:
 
     def _worth_holding(self, cells: Cells, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
+        if self._likelihood and (self._is_target or total * width <= SOURCE_CELLS):
+            return True
         # Twice the width allows for the categories that only other domains have.
         if may_be_wide(total, 2 * width) and total * width <= WIDE_CELLS:
             return True
@@ -104,13 +113,13 @@ class Tally:
     def _joined(self, batches: Sequence[Rows]) -> Rows:
         cells, *others = zip(*batches, strict=True)
         blocks = [part.matrix(self._indicators, self._stand_in) for part in cells]
-        y, weights, groups, times = (None if c[0] is None else np.concatenate(c) for c in others)
+        y, weights, groups, *rest = (None if c[0] is None else np.concatenate(c) for c in others)
         codes = None if groups is None else number_groups(groups, self._missing)
         if any(map(sparse.issparse, blocks)):
             X = sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")
         else:
             X = np.vstack(blocks)
-        return Rows(X, y, weights, codes, times)
+        return Rows(X, y, weights, codes, *rest)
 
     def _reduce(self) -> None:
         width = len(self._terms)

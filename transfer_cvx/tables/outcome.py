@@ -1,0 +1,129 @@
+"""The column to predict: its family, and its cells as numbers, counts or two classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.cells import GAP, meaning
+from transfer_cvx.tables.batches import Batch
+from transfer_cvx.tables.columns import FEW, Roles
+from transfer_cvx.tables.profile import Profile
+from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.text import label
+
+Classes = tuple[Any, ...]
+
+
+@dataclass
+class Outcome:
+    """Reads y, and remembers what it has seen.
+
+    Classes are numbered as they first appear, so `is_reversed` may hold once all have been read.
+    `zero_or_one` says whether every number so far was 0 or 1.
+    """
+
+    column: str
+    family: str
+    zero_or_one: bool = True
+    _seen: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, tables: Sequence[Table], roles: Roles) -> "Outcome":
+        """Unless the family is given, an exposure means counts, and words mean two classes."""
+        if roles.exposure and roles.family not in (None, "poisson"):
+            raise ValueError(f"--exposure goes with --family poisson, not {roles.family}")
+        profiles = [table.profile(roles.y) for table in tables]
+        words = any(map(_holds_words, profiles)) and all(p.distinct <= FEW for p in profiles)
+        implied = "poisson" if roles.exposure else "binomial" if words else "gaussian"
+        return cls(roles.y, roles.family or implied)
+
+    def read(self, batch: Batch) -> Array:
+        """y, with NaN where it is missing."""
+        if self.family == "binomial":
+            return self._codes(batch)
+        y = batch.numbers([self.column])[:, 0]
+        if self.family == "poisson" and (y < 0).any():
+            problem = "is negative; --family poisson needs counts of at least 0"
+            raise batch.error(self.column, int((y < 0).argmax()), problem)
+        self.zero_or_one = self.zero_or_one and bool(np.all((y == 0) | (y == 1) | np.isnan(y)))
+        return y
+
+    @property
+    def classes(self) -> Classes | None:
+        """The two values in order. Of 0 and 1, one may be absent."""
+        if self.family != "binomial":
+            return None
+        values = list(self._seen.values())
+        if self._seen.keys() <= {"0", "1"}:
+            alike = len(values) == 2 and all(isinstance(value, str) for value in values)
+            return (self._seen["0"], self._seen["1"]) if alike else (0, 1)
+        if len(values) == 1:
+            raise ValueError(
+                f"column {self.column!r} holds one class, {values[0]!r}; "
+                "give rows of both, or write them as 0 and 1"
+            )
+        if any(isinstance(value, str) for value in values):
+            return tuple(sorted(map(str, values), key=label))
+        return tuple(sorted(values))
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether `read` gives 0 for the second class."""
+        classes = self.classes
+        return classes is not None and _key(classes[1]) == next(iter(self._seen))
+
+    def admit(self, classes: Classes, origin: str) -> None:
+        """Take the classes of a summary, once the tables have been read."""
+        if len(self._seen.keys() | map(_key, classes)) > 2:
+            raise ValueError(
+                f"{origin} has the classes {_listed(classes)}, but {self.column!r} here has "
+                f"{_listed(self._seen.values())}; write them alike, and summarize again"
+            )
+        for value in classes:
+            self._seen.setdefault(_key(value), value)
+
+    def _codes(self, batch: Batch) -> Array:
+        levels, codes = batch.labels(self.column, batch.table.options.missing)
+        cells = {label(cell): cell for cell in sorted(batch.spellings.pop(self.column))}
+        numbers = np.full(len(levels), np.nan)
+        for code, row in sorted(zip(*np.unique(codes, return_index=True), strict=True), key=_row):
+            if (level := levels[code]) == GAP:
+                continue
+            if meaning(level) not in self._seen and len(self._seen) == 2:
+                problem = (
+                    f"is a third class, after {_listed(self._seen.values())}; a logistic model "
+                    "takes two, so correct it, or declare it missing with --na"
+                )
+                raise batch.error(self.column, int(row), problem)
+            whole = level.removeprefix("-").isdecimal()
+            self._seen.setdefault(meaning(level), int(level) if whole else cells[level].strip())
+            numbers[code] = list(self._seen).index(meaning(level))
+        return numbers[codes]
+
+
+def read_exposures(batch: Batch, name: str, needed: Any) -> Array:
+    """A column of exposures, which must be positive in the `needed` rows."""
+    values = batch.numbers([name])[:, 0]
+    if (wrong := ~(values > 0) & needed).any():
+        problem = "is not a positive exposure; correct it, or remove the row"
+        raise batch.error(name, int(wrong.argmax()), problem)
+    return values
+
+
+def _holds_words(profile: Profile) -> bool:
+    return profile.filled > 2 * (profile.numbers + profile.with_units + profile.dates)
+
+
+def _key(value: Any) -> str:
+    return meaning(label(str(value)))
+
+
+def _row(first: tuple[int, int]) -> int:
+    return first[1]
+
+
+def _listed(values: Any) -> str:
+    return " and ".join(map(repr, values))
