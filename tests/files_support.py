@@ -21,6 +21,15 @@ def houses(rows, seed, shift=0.0):
     return table.assign(price=(price + rng.normal(size=rows)).round(2))
 
 
+def outcomes(rows, seed):
+    """`houses` with a yes or no, and a count over some years, in place of the price."""
+    rng, table = np.random.default_rng([seed, 1]), houses(rows, seed).drop(columns="price")
+    eta = table.area / 3000 - table.slope + (table.city == "bergen") - 1
+    years = rng.uniform(0.5, 4, rows).round(2)
+    sold = np.where(eta + rng.logistic(size=rows) > 0, "Yes", "No")
+    return table.assign(sold=sold, years=years, visits=rng.poisson(years * np.exp(eta / 2)))
+
+
 def encoded(table):
     """The features of `houses`, made without the code under test."""
     cities = {f"city={city}": 1.0 * (table.city == city) for city in ("bergen", "new york")}

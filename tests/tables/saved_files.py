@@ -9,11 +9,12 @@ import json
 from contextlib import chdir
 from datetime import date
 from pathlib import Path
+from shutil import copy
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tests.files_support import encoded, houses, write
+from tests.files_support import encoded, houses, outcomes, write
 from transfer_cvx import (
     GroupTransferRegressor,
     Moments,
@@ -45,6 +46,10 @@ CASES = {
     "wide-with-sets": (60, [3], 3, {}),
     "wide": (200, [3], 3, {}),
     "wide-no-intercept": (200, [3], 3, {"fit_intercept": False}),
+}
+LIKELIHOODS = {
+    "logistic": ["--y", "sold", "--drop", "years", "visits"],
+    "poisson": ["--y", "visits", "--exposure", "years", "--drop", "sold"],
 }
 
 
@@ -102,6 +107,17 @@ def observe_groups(model):
     }
 
 
+def write_likelihoods(folder):
+    """For each family: a site's summary, a model fitted from it, and that model's predictions."""
+    source, target = write(outcomes(100, 1), "source.csv"), write(outcomes(20, 2), "target.csv")
+    for name, roles in LIKELIHOODS.items():
+        model, site = str(folder / f"{name}.json"), f"{name}-moments.json"
+        main(["summarize", source, *roles, "-o", site])
+        main(["fit", "--source", site, "--target", target, *roles, "-o", model])
+        main(["predict", model, target, "--interval", "-o", str(folder / f"{name}.csv")])
+        copy(site, folder)
+
+
 def write_fixtures(folder):
     folder.mkdir(exist_ok=True)
     model, moments = str(folder / "command.json"), str(folder / "command-moments.json")
@@ -110,6 +126,7 @@ def write_fixtures(folder):
         main(["fit", "--source", source, "--target", target, "--y", "price", "-o", model])
         main(["summarize", target, "--y", "price", "-o", moments])
         main(["predict", model, target, "--interval", "-o", str(folder / "predictions.csv")])
+        write_likelihoods(folder)
     save_moments(MOMENTS, folder / "python-moments.json")
     record = {"command": observe(load_model(model))}
     for name in CASES:

@@ -176,5 +176,5 @@ def test_a_list_in_a_text_column_does_not_turn_decimals_into_thousands(tmp_path)
     table.to_csv(tmp_path / "a.csv", index=False)
     table.to_excel(tmp_path / "a.xlsx", index=False)
     for name in ("a.csv", "a.xlsx"):
-        summary, _ = reader(drop=("rooms",)).summarize([str(tmp_path / name)])
+        summary, *_ = reader(drop=("rooms",)).summarize([str(tmp_path / name)])
         assert summary.moments.mean[0] == 1.75

@@ -36,7 +36,7 @@ def test_a_streamed_source_is_judged_as_its_rows_are(tmp_path, monkeypatch, role
     (apart,) = study_of(tmp_path, source, target, **read).sources.values()
     both = write(pd.concat([target.assign(at="t"), source.assign(at="s")]), tmp_path / "all.csv")
     together = reader(domain="at", **read).together([both], "t").sources["s"]
-    summary, _ = reader(**read).summarize([str(tmp_path / "source.csv")])
+    summary, *_ = reader(**read).summarize([str(tmp_path / "source.csv")])
     for moments in (apart.data, together.data, summary.moments):
         assert np.hstack(astuple(moments.errors)) == pytest.approx(
             np.hstack(astuple(expected)), rel=1e-6

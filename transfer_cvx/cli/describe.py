@@ -1,10 +1,12 @@
 """What was read and what was set aside, in words and as data."""
 
 import math
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, astuple
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 20
 NOTES = "notes, units or repeated headers"
+RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio"}
 
 
 def rows(count: int) -> str:
@@ -67,7 +70,26 @@ def study_lines(study: "Study") -> Iterator[str]:
     yield from reading_lines(study)
 
 
+def family_lines(
+    family: str, y: str, classes: tuple[Any, ...] | None, exposure: str | None
+) -> Iterator[str]:
+    if classes:
+        yield f"Family binomial: the probability that {y} is {classes[1]}, and not {classes[0]}."
+    elif family == "poisson":
+        yield f"Family poisson: the expected {y}{f' per unit of {exposure}' if exposure else ''}."
+
+
+def zero_or_one_line(y: str) -> str:
+    return (
+        f"Family gaussian (least squares), though {y} is all 0 and 1; "
+        "--family binomial gives a logistic model."
+    )
+
+
 def reading_lines(study: "Study") -> Iterator[str]:
+    yield from family_lines(study.family, study.encoding.y, study.classes, study.exposure)
+    if study.zero_or_one:
+        yield zero_or_one_line(study.encoding.y)
     if study.without_domain:
         yield f"Skipped {rows(study.without_domain)} with no domain, or in a domain with no y."
     yield from note_lines(study.notes)
@@ -90,6 +112,10 @@ def study_record(study: "Study") -> dict[str, Any]:
 def reading_record(study: "Study") -> dict[str, Any]:
     return {
         "y": study.encoding.y,
+        "family": study.family,
+        "classes": study.classes,
+        "exposure": study.exposure,
+        "notice": zero_or_one_line(study.encoding.y) if study.zero_or_one else None,
         "rows_without_domain": study.without_domain,
         "group": study.group,
         "time": study.time,
@@ -115,14 +141,25 @@ def coefficient_record(
 def coefficient_lines(
     study: "Study", intercept: float, coef: "Array", intervals: "Array", level: float
 ) -> Iterator[str]:
-    table = [
+    table: list[tuple[str, ...]] = [
         (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
         ("(intercept)", f"{intercept:.6g}", "", ""),
     ]
     for term, value, (low, high) in zip(study.encoding.terms, coef, intervals, strict=True):
         table.append((term.name, f"{value:.6g}", f"{low:.4g}", f"{high:.4g}"))
+    if ratio := RATIOS.get(study.family):
+        ends = zip(coef, *intervals.T, strict=True)
+        ratios = [[f"{_exp(value):.6g}" for value in row] for row in ends]
+        more = [[ratio, *table[0][2:]], ["", "", ""], *ratios]
+        table = [(*row, *added) for row, added in zip(table, more, strict=True)]
     width = max(len(row[0]) for row in table)
-    yield from (f"{name:{width}} {c:>13} {lo:>11} {hi:>11}".rstrip() for name, c, lo, hi in table)
+    for name, *cells in table:
+        padded = map(str.rjust, cells, cycle((13, 11, 11)))
+        yield " ".join([name.ljust(width), *padded]).rstrip()
+
+
+def _exp(value: float) -> float:
+    return math.exp(value) if value < math.log(sys.float_info.max) else math.inf
 
 
 def baseline_lines(study: "Study") -> Iterator[str]:

@@ -18,6 +18,7 @@ EXAMPLES = """\
   transfer-cvx fit all.parquet --domain city --target-label Oslo --y price --drop notes
   transfer-cvx fit sales.csv --domain store --every-domain --y units -o stores.json
   transfer-cvx fit --source a.csv --target b.csv --y price --positive area --bounds age=-2:0
+  transfer-cvx fit --source a.csv --target b.csv --y claims --family poisson --exposure years
 """
 
 

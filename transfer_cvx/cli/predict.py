@@ -25,12 +25,13 @@ def add_parser(subparsers: Any) -> None:
         const=0.95,
         type=options.probability,
         metavar="LEVEL",
-        help="add prediction intervals (default level: 0.95)",
+        help="add intervals, which for a probability or count are of the mean (default: 0.95)",
     )
     option("--name", default="prediction", help="of the new column (default: prediction)")
     option(
         "--domain", metavar="COLUMN", help="for a model of every domain (default: as in the fit)"
     )
+    option("--exposure", metavar="COLUMN", help="for a Poisson model (default: as in the fit)")
     options.add_reading(parser)
     parser.set_defaults(run=run)
 
@@ -40,10 +41,10 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.prediction import Predictor
     from transfer_cvx.tables.reading import find_files
 
-    predictor = Predictor(args.model, args.domain)
+    predictor = Predictor(args.model, args.domain, args.exposure)
     paths = [path for pattern in args.files for path in find_files(pattern)]
     added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
-    total = incomplete = unseen = new_domain = skipped = 0
+    total = incomplete = unseen = new_domain = skipped = unexposed = 0
     with (
         options.working_on([args.model, *args.files], args.output) as progress,
         Export.to(args.output, added) as export,
@@ -55,8 +56,12 @@ def run(args: argparse.Namespace) -> None:
                 export.write(part.frame, part.values)
                 total, skipped = total + len(part.values) - part.notes, skipped + part.notes
                 incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
-                new_domain += part.new_domain
+                new_domain, unexposed = new_domain + part.new_domain, unexposed + part.unexposed
     notes = [f"Predicted {describe.rows(total)}"]
+    if predictor.meaning:
+        notes[0] += f", as {predictor.meaning}"
+    if unexposed:
+        notes.append(f"{unexposed:,} with no exposure and so no prediction")
     if incomplete:
         fate = "filled in" if predictor.fills_gaps else "and so no prediction"
         notes.append(f"{incomplete:,} with gaps {fate}")

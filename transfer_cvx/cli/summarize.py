@@ -8,6 +8,7 @@ from transfer_cvx.cli import describe, options
 EXAMPLES = """\
   transfer-cvx summarize 'clinic/*.csv' --y stay --drop surname -o clinic.json
   transfer-cvx fit --source clinic.json --target ours.csv --y stay
+  transfer-cvx summarize clinic.csv --y died --family binomial -o clinic.json
 
 The file holds no rows, but this is not differential privacy: the statistics of a
 rare category reveal the rows that have it.
@@ -29,8 +30,11 @@ def run(args: argparse.Namespace) -> None:
 
     with options.working_on(args.files, args.output) as progress:
         reader = options.reader(args, progress)
-        summary, left_out = reader.summarize(args.files)
+        summary, left_out, zero_or_one = reader.summarize(args.files)
     write_summary(args.output, summary)
     lines = [describe.counts_line(f"Wrote {args.output}", summary.counts)] if summary.counts else []
+    y = str(summary.y)
+    lines += describe.family_lines(summary.moments.family, y, summary.classes, summary.exposure)
+    lines += [describe.zero_or_one_line(y)] if zero_or_one else []
     lines += describe.note_lines(reader.findings.notes)
     print(*map(describe.printable, [*lines, *describe.left_out_lines(left_out)]), sep="\n")

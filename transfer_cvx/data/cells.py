@@ -79,6 +79,13 @@ class Cells:
         labels = [Labels(levels, codes[rows]) for levels, codes in self.labels]
         return Cells(self.columns, self.numbers[rows], labels)
 
+    def only(self, columns: Columns) -> "Cells":
+        """Some of the columns, in their order."""
+        numbers = {name: at for at, name in enumerate(self.columns.numbers)}
+        labels = dict(zip(self.columns.categories, self.labels, strict=True))
+        kept = self.numbers[:, [numbers[name] for name in columns.numbers]]
+        return Cells(columns, kept, [labels[name] for name in columns.categories])
+
     @cached_property
     def _holed(self) -> NDArray[np.intp]:
         """The numeric columns that have a gap."""

@@ -16,6 +16,13 @@ BLOCK_CELLS = 1 << 17
 MIN_BLOCK_ROWS = 2048
 FOLD = 32  # its rows are a multiple of this
 MAX_FEATURES = 10_000
+# A column whose standard deviation is below this share of its mean varies by rounding alone.
+CONSTANT = 1e-13
+
+
+def varies(variance: Array, mean: Array) -> NDArray[np.bool_]:
+    """Which columns of these variances and means are not constant."""
+    return variance > (CONSTANT * mean) ** 2
 
 
 def check_width(n_features: int) -> None:

@@ -10,9 +10,9 @@ T = TypeVar("T")
 
 
 def map_reduce(
-    summarise: Callable[..., T], merge: Callable[..., T], data: Any, y: Any, sample_weight: Any
+    summarise: Callable[..., T], merge: Callable[..., T], data: Any, columns: dict[str, Any]
 ) -> T:
-    """`merge` of `summarise(X, y, sample_weight)` over the partitions."""
+    """`merge` of `summarise(X, **columns)` over the partitions. A column of None is left out."""
     try:
         import dask
         import dask.array as da
@@ -21,12 +21,15 @@ def map_reduce(
             'from_dask needs Dask; install transfer-cvx with its "dask" extra.'
         ) from error
 
+    columns = {name: given for name, given in columns.items() if given is not None or name == "y"}
     if isinstance(data, da.Array):
-        columns = {"y": y, "sample_weight": sample_weight}
-        given = {name: da.asarray(values) for name, values in columns.items() if values is not None}
-        parts = [dask.delayed(summarise)(*batch) for batch in _array_batches(data, given)]
+        arrays = {name: da.asarray(values) for name, values in columns.items()}
+        parts = [
+            dask.delayed(summarise)(X, **dict(zip(arrays, rest, strict=True)))
+            for X, *rest in _array_batches(data, arrays)
+        ]
     elif hasattr(data, "to_delayed") and hasattr(data, "columns"):
-        task = dask.delayed(_on_frames(summarise, data, y, sample_weight))
+        task = dask.delayed(_on_frames(summarise, data, columns))
         parts = [task(part) for part in data.to_delayed()]
     else:
         raise ValueError(
@@ -40,16 +43,16 @@ def map_reduce(
 
 
 def _on_frames(
-    summarise: Callable[..., T], frame: Any, y: str, weight: str | None
+    summarise: Callable[..., T], frame: Any, columns: dict[str, Any]
 ) -> Callable[[Any], T]:
-    for name in [y] if weight is None else [y, weight]:
+    for name in columns.values():
         if not isinstance(name, str) or name not in frame.columns:
             raise ValueError(f"{name!r} is not a column name; choose among {list(frame.columns)}.")
-    features = [name for name in frame.columns if name not in (y, weight)]
+    features = [name for name in frame.columns if name not in columns.values()]
     check_width(len(features))
 
     def on_frame(part: Any) -> T:
-        return summarise(part[features], part[y], None if weight is None else part[weight])
+        return summarise(part[features], **{role: part[name] for role, name in columns.items()})
 
     return on_frame
 

@@ -1,32 +1,28 @@
 """All that least squares needs to know of one domain."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import check_column_labels
-from transfer_cvx.data.containers import check_width, column_order
+from transfer_cvx.data.containers import check_width, column_order, varies
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
+from transfer_cvx.data.family import Family, family_named
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.scan import scan
+from transfer_cvx.data.working import Expansion, K, fitted, settled
 
 # With fewer spare rows than this, residuals show too little to be worth reading.
 FEWEST_SPARE = 10
-# A column whose standard deviation is below this share of its mean varies by rounding alone.
-CONSTANT = 1e-13
 T = TypeVar("T")
-
-
-def varies(variance: Array, mean: Array) -> NDArray[np.bool_]:
-    """Which columns of these variances and means are not constant."""
-    return variance > (CONSTANT * mean) ** 2
+Batches = Iterable[tuple[Any, ...]] | Callable[[], Iterable[tuple[Any, ...]]]
+Work = Callable[[Sample], Sample]  # from rows to their working rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,28 +73,65 @@ class Moments:
         sample_group: Any = None,
         sample_time: Any = None,
         exposure: Any = None,
+        *,
+        family: str = "gaussian",
     ) -> "Moments":
-        """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,) in one pass."""
-        return cls.from_batches([(X, y, sample_weight, sample_group, sample_time, exposure)])
+        """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,).
+
+        Under the "binomial" `family`, y is 0 or 1. Under "poisson" it is a count, whose expected
+        value is proportional to `exposure`.
+        """
+        return cls.from_batches(
+            [(X, y, sample_weight, sample_group, sample_time, exposure)], family=family
+        )
 
     @classmethod
-    def from_batches(cls, batches: Iterable[tuple[Any, ...]]) -> "Moments":
-        """Summarise batches `(X, y)`, or with more of the fields of `Rows`, one at a time."""
+    def from_batches(cls, batches: Batches, *, family: str = "gaussian") -> "Moments":
+        """Summarise batches `(X, y)`, or with more of the fields of `Rows`, one at a time.
+
+        The binomial and poisson families read them a few times, so they need a collection,
+        or a function that returns the batches anew.
+        """
+        if family_named(family) and isinstance(batches, Iterator):
+            raise ValueError(
+                f"The {family} family reads the batches a few times, but an iterator is spent "
+                "after one. Give a list, or a function that returns the batches anew."
+            )
+
+        def every() -> Iterable[tuple[Any, ...]]:
+            return batches() if callable(batches) else batches
+
+        def again(work: Work) -> Moments | None:
+            return reduce(merge, (_worked(work, *batch) for batch in every()), None)
+
         total = None
-        for batch in batches:
-            total = _join(total, _probed(*batch, before=total[0].count if total else 0))
-        moments, probe = require_rows(total)
-        return moments.judged_by(probe)
+        for batch in every():
+            total = _join(total, _probed(family, *batch, before=total[0].count if total else 0))
+        return _finished(require_rows(total), family, again)
 
     @classmethod
-    def from_dask(cls, data: Any, y: Any, sample_weight: Any = None) -> "Moments":
+    def from_dask(
+        cls,
+        data: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        family: str = "gaussian",
+    ) -> "Moments":
         """Summarise a Dask data frame or array where it lies, by tree reduction.
 
-        For a data frame, `y` and `sample_weight` name columns and the rest are the features.
-        For an array, they are arrays with one value per row.
+        For a data frame, `y`, `sample_weight` and `exposure` name columns and the rest are the
+        features. For an array, they are arrays with one value per row.
+        The binomial and poisson families compute the collection a few times.
         """
-        moments, probe = require_rows(map_reduce(_probed, _join, data, y, sample_weight))
-        return moments.judged_by(probe)
+        columns = {"y": y, "sample_weight": sample_weight, "exposure": exposure}
+
+        def again(work: Work) -> Moments | None:
+            return map_reduce(partial(_worked, work), merge, data, columns)
+
+        total = map_reduce(partial(_probed, family), _join, data, columns)
+        return _finished(require_rows(total), family, again)
 
     @property
     def n_features(self) -> int:
@@ -226,13 +259,93 @@ def _scanned(samples: Sequence[Sample]) -> list[Moments]:
     return totals
 
 
-def _probed(X: Any, y: Any, *columns: Any, before: int = 0) -> tuple[Moments, Probe] | None:
-    """A batch's moments and probe, or None if it is empty or weighs nothing."""
+def working_moments(own: Expansion, sample: Sample) -> Moments:
+    """Of a domain's working rows, with what those show of dependence."""
+    rows = own.working(sample)
+    found = summarise([rows])[0]
+    return _of_family(replace(found, errors=judge(rows, found)), own.family)
+
+
+def streamed(
+    firsts: Mapping[K, tuple[Moments, Probe]],
+    family: Family,
+    one_pass: Callable[[Mapping[K, Work]], Mapping[K, Moments | None]],
+) -> dict[K, Moments]:
+    """The moments of the working rows of domains that are not held in memory.
+
+    `firsts` are their plain moments and probes, from a first pass. Each is fitted on its probe.
+    `one_pass` reads some of them again, and sums what the functions make of their batches.
+    """
+
+    def work(key: K, own: Expansion) -> Work:
+        return partial(own.working, unit=firsts[key][0].weight / firsts[key][0].count)
+
+    def checked_pass(pending: Mapping[K, Expansion]) -> dict[K, Moments]:
+        sums, checked = one_pass({key: work(key, own) for key, own in pending.items()}), {}
+        for key, total in sums.items():
+            if total is None or total.count != firsts[key][0].count:
+                raise ValueError(
+                    f"A source had {firsts[key][0].count:,} rows, but not when it was read again; "
+                    "it must give the same rows each time."
+                )
+            checked[key] = total
+        return checked
+
+    found, starts = {}, {}
+    for key, (_, probe) in firsts.items():
+        own = fitted([probe.rows], family, True)
+        if probe.rows.count == probe.count:
+            found[key] = working_moments(own, probe.rows)
+        else:
+            starts[key] = own
+    for key, (own, total) in settled(starts, checked_pass, True).items():
+        probe = firsts[key][1]
+        probe = replace(probe, rows=work(key, own)(probe.rows))
+        found[key] = _of_family(total.judged_by(probe), family)
+    return found
+
+
+def _of_family(moments: Moments, family: Family) -> Moments:
+    even = moments.weight**2 / moments.count  # as the weights are precisions
+    return replace(moments, weight_squared=even, family=family.name)
+
+
+def _finished(
+    first: tuple[Moments, Probe], name: str, again: Callable[[Work], Moments | None]
+) -> Moments:
+    """A domain's moments after its first pass. `again` makes another, if the family needs it."""
+    moments, probe = first
+    if (family := family_named(name)) is None:
+        return moments.judged_by(probe)
+
+    def in_order(work: Work, rows: Sample) -> Sample:
+        return work(rows.with_columns(moments.feature_names, moments.n_features))
+
+    return streamed({0: first}, family, lambda works: {0: again(partial(in_order, works[0]))})[0]
+
+
+def _sample(X: Any, y: Any, *columns: Any, **named: Any) -> Sample | None:
+    """A batch's rows, or None if it is empty or weighs nothing."""
     if not (len(y) or np.shape(X)[0]):
         return None
     check_column_labels(X)
-    sample = Sample.of(X, y, *columns).select()
-    return (_scanned([sample])[0], Probe.of(sample, before)) if sample.count else None
+    sample = Sample.of(X, y, *columns, **named).select()
+    return sample if sample.count else None
+
+
+def _probed(name: str, *batch: Any, before: int = 0, **named: Any) -> tuple[Moments, Probe] | None:
+    """A batch's plain moments and probe, once it is known to suit the family."""
+    if (sample := _sample(*batch, **named)) is None:
+        return None
+    sample.check_exposure(name)
+    if family := family_named(name):
+        family.check(sample.y)
+    return _scanned([sample])[0], Probe.of(sample, before)
+
+
+def _worked(work: Work, *batch: Any, **named: Any) -> Moments | None:
+    sample = _sample(*batch, **named)
+    return None if sample is None else _scanned([work(sample)])[0]
 
 
 def _join(*batches: tuple[Moments, Probe] | None) -> tuple[Moments, Probe] | None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense, check_width
+from transfer_cvx.data.containers import as_dense, check_width, varies
 from transfer_cvx.data.errors import ErrorProfile
-from transfer_cvx.data.moments import Moments, judge, summarise, varies
+from transfer_cvx.data.moments import Moments, judge, summarise
 from transfer_cvx.data.sample import Sample, read_together
 
 # Domains of up to this many rows, or of fewer rows than columns, are reduced many at a time.

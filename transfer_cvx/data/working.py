@@ -8,20 +8,21 @@ Least squares on those rows is a step of Newton's method. So their moments say w
 knows of the coefficients, and all that is built for least squares can take them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense, spans, stored_width
+from transfer_cvx.data.containers import spans, stored_width, varies
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import QuadraticLoss, RowLoss, Sum, minimise
-from transfer_cvx.data.moments import Moments, judge, summarise, varies
-from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.data.sites import FEW_ROWS
+
+if TYPE_CHECKING:
+    from transfer_cvx.data.moments import Moments
 
 # A fit that only says where to expand has a prior, which keeps it finite. These are its variances
 # of the linear predictor: about 0, about the other sources' fit, and for the level.
@@ -29,6 +30,7 @@ SIGNAL, DEPARTURE, LEVEL = 4.0, 1.0, 25.0
 # A row is taken to have at least this variance, lest its working response overflow.
 LEAST_VARIANCE = 1e-10
 MOST_PASSES = 12
+K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Expansion:
     cautious: bool = False
 
     @classmethod
-    def of(cls, moments: Moments, family: Family, intercept: bool) -> "Expansion":
+    def of(cls, moments: "Moments", family: Family, intercept: bool) -> "Expansion":
         """The ridge fit to the moments of working rows."""
         covariance, mean, d = _second_moments(moments, intercept), moments.mean, moments.n_features
         ridge = np.diag(covariance.diagonal()[:-1] * d / (SIGNAL * moments.weight))
@@ -74,16 +76,7 @@ class Expansion:
         rows = replace(sample, y=z, weight=weight, offset=None, observed=sample.y)
         return replace(rows, weight_effect=max(squares / rows.total_weight(), 1.0))
 
-    def moments(self, sample: Sample) -> Moments:
-        """Of the working rows, with what those show of dependence."""
-        rows = self.working(sample)
-        found = summarise([rows])[0]
-        even = found.weight**2 / found.count  # as the weights are precisions
-        return replace(
-            found, weight_squared=even, errors=judge(rows, found), family=self.family.name
-        )
-
-    def stepped(self, moments: Moments, intercept: bool) -> "Expansion | None":
+    def stepped(self, moments: "Moments", intercept: bool) -> "Expansion | None":
         """The next expansion, after a step of Newton's method; None if this one will do.
 
         A step of mean square s in the linear predictor leaves an error of about s. It will do when
@@ -101,34 +94,29 @@ class Expansion:
         return replace(self, intercept=self.intercept + part * shift, coef=self.coef + part * step)
 
 
-def _second_moments(moments: Moments, centred: bool) -> Array:
+def _second_moments(moments: "Moments", centred: bool) -> Array:
     return moments.covariance + (0 if centred else np.outer(moments.mean, moments.mean))
 
 
-def linearised(
-    samples: Sequence[Sample], family: Family, intercept: bool
-) -> list[Sample | Moments]:
-    """Each domain expanded about its own fit. Several are drawn towards a fit to them all.
+def settled(
+    starts: Mapping[K, Expansion],
+    one_pass: Callable[[Mapping[K, Expansion]], Mapping[K, "Moments"]],
+    intercept: bool,
+) -> dict[K, tuple[Expansion, "Moments"]]:
+    """Newton's method for several domains at once, by as few passes over their rows as will do.
 
-    A long domain is fitted on its probe, and then by as few passes over all its rows as will do.
+    `one_pass` gives the moments of the working rows of those that are not yet settled.
     """
-    common = fitted([_thinned(sample, len(samples)) for sample in samples], family, intercept)
-    domains: list[Sample | Moments] = []
-    for sample in samples:
-        own = common
-        if len(samples) > 1:
-            own = fitted([Probe.of(sample).rows], family, intercept, common, DEPARTURE)
-        if len(samples) > 1 and sample.count <= FEW_ROWS:
-            domains.append(own.working(sample.read()))
-            continue
-        whole = Thinning.of(sample.count, sample.n_features, False).stride == 1
-        for _ in range(MOST_PASSES):
-            moments = own.moments(sample)
-            if whole or (following := own.stepped(moments, intercept)) is None:
-                break
-            own = following
-        domains.append(moments)
-    return domains
+    found: dict[K, tuple[Expansion, Moments]] = {}
+    pending = dict(starts)
+    for _ in range(MOST_PASSES):
+        if not pending:
+            break
+        moments = one_pass(pending)
+        found |= {key: (own, moments[key]) for key, own in pending.items()}
+        steps = {key: own.stepped(moments[key], intercept) for key, own in pending.items()}
+        pending = {key: step for key, step in steps.items() if step}
+    return found
 
 
 def fitted(
@@ -179,16 +167,8 @@ def fitted(
     )
 
 
-def _thinned(sample: Sample, domains: int) -> Sample:
-    """Evenly spaced dense rows: as many, over all the domains, as a probe holds."""
-    stride = Thinning.of(sample.count * domains, sample.n_features, False).stride
-    rows = sample.read(slice(None, None, min(stride, max(sample.count // 16, 1))))
-    return replace(rows, X=as_dense(rows.X))
-
-
-def dispersion(domain: Sample | Moments) -> tuple[float, float]:
-    """Pearson's statistic of working rows or their moments, and its degrees of freedom."""
-    moments = summarise([domain])[0]
+def dispersion(moments: "Moments") -> tuple[float, float]:
+    """Pearson's statistic of working rows, and its degrees of freedom."""
     gram = factor(moments.covariance[:-1, :-1], moments.count - 1)
     explained = moments.covariance[-1, :-1].dot(gram.inverse)
     squares = moments.weight * (moments.variance[-1] - explained.dot(explained))

@@ -15,10 +15,11 @@ from transfer_cvx.data.containers import (
     refuse_non_finite,
     spans,
     stored_width,
+    varies,
 )
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import Family, family_named
-from transfer_cvx.data.moments import summarise, varies
+from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest

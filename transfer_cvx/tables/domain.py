@@ -12,8 +12,8 @@ from scipy import sparse
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, SPARSE_BEYOND, Term
-from transfer_cvx.data.containers import MAX_FEATURES, as_dense
-from transfer_cvx.data.moments import CONSTANT, Moments, varies
+from transfer_cvx.data.containers import CONSTANT, MAX_FEATURES, as_dense, varies
+from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows
 
@@ -59,8 +59,10 @@ class EncodedDomain:
         means = zip(self.terms, self.mean, strict=True)
         return [term.column for term, mean in means if term.level == GAP and mean > 1 - CONSTANT]
 
-    def moments(self) -> Moments:
-        data = self.data if isinstance(self.data, Moments) else Moments.from_arrays(*self.data)
+    def moments(self, family: str = "gaussian") -> Moments:
+        data = self.data
+        if isinstance(data, Rows):
+            data = Moments.from_arrays(*data, family=family)
         return replace(data, feature_names=tuple(term.name for term in self.terms))
 
     def dense(self) -> "EncodedDomain":
@@ -106,15 +108,21 @@ class EncodedDomain:
             probe = replace(probe, rows=replace(probe.rows, y=1 - probe.rows.y))
         return replace(self, probe=probe)
 
-    def judged(self, n_features: int) -> "EncodedDomain":
-        """The domain without its probe, judged by the rows that a fit of that width would read."""
-        if not (self.probe and isinstance(self.data, Moments)):
+    def thinned(self, n_features: int) -> "EncodedDomain":
+        """The domain with a dense probe of the rows that a fit of that width would read."""
+        if not self.probe:
             return self
         rows, numbers, count = self.probe.rows, self.probe.numbers, self.probe.count
         kept = Thinning.of(count, max(n_features, 1), rows.is_structured).keeps(numbers)
         rows = rows.read(np.flatnonzero(kept))
         probe = Probe(replace(rows, X=as_dense(rows.X)), numbers[kept], count)
-        return replace(self, data=self.data.judged_by(probe), probe=None)
+        return replace(self, probe=probe)
+
+    def judged(self) -> "EncodedDomain":
+        """The domain with what its probe shows of the errors, in place of the probe."""
+        if not (self.probe and isinstance(self.data, Moments)):
+            return self
+        return replace(self, data=self.data.judged_by(self.probe), probe=None)
 
 
 def check_limit(features: int) -> None:

@@ -1,7 +1,7 @@
 """The column to predict: its family, and its cells as numbers, counts or two classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import FEW, Roles
 from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.schema import Summary
 from transfer_cvx.tables.text import label
 
 Classes = tuple[Any, ...]
@@ -22,12 +23,13 @@ class Outcome:
     """Reads y, and remembers what it has seen.
 
     Classes are numbered as they first appear, so `is_reversed` may hold once all have been read.
-    `zero_or_one` says whether every number so far was 0 or 1.
+    `zero_or_one` says that least squares is a default, and that every y so far was 0 or 1.
     """
 
     column: str
     family: str
-    zero_or_one: bool = True
+    exposure: str | None = None
+    zero_or_one: bool = False
     _seen: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -38,7 +40,8 @@ class Outcome:
         profiles = [table.profile(roles.y) for table in tables]
         words = any(map(_holds_words, profiles)) and all(p.distinct <= FEW for p in profiles)
         implied = "poisson" if roles.exposure else "binomial" if words else "gaussian"
-        return cls(roles.y, roles.family or implied)
+        unasked = roles.family is None and implied == "gaussian"
+        return cls(roles.y, roles.family or implied, roles.exposure, unasked)
 
     def read(self, batch: Batch) -> Array:
         """y, with NaN where it is missing."""
@@ -75,8 +78,23 @@ class Outcome:
         classes = self.classes
         return classes is not None and _key(classes[1]) == next(iter(self._seen))
 
-    def admit(self, classes: Classes, origin: str) -> None:
-        """Take the classes of a summary, once the tables have been read."""
+    def in_order(self) -> "Outcome":
+        """For reading again, once the classes are known: 1 is then the second."""
+        return replace(self, _seen={_key(value): value for value in self.classes or ()})
+
+    def admit(self, summary: Summary, origin: str) -> None:
+        """Take a summary's classes, once the tables have been read. Refuse one of another y."""
+        if (family := summary.moments.family) != self.family:
+            raise ValueError(
+                f"{origin} was made for the {family} family, but this fit is {self.family}; "
+                "give the same --family to summarize and here"
+            )
+        if summary.y is not None and bool(summary.exposure) != bool(self.exposure):
+            raise ValueError(
+                f"{origin} was made {'with' if summary.exposure else 'without'} --exposure, "
+                "unlike this fit; give it to both or to neither"
+            )
+        classes = summary.classes or ()
         if len(self._seen.keys() | map(_key, classes)) > 2:
             raise ValueError(
                 f"{origin} has the classes {_listed(classes)}, but {self.column!r} here has "

@@ -11,6 +11,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.family import POISSON
 from transfer_cvx.linear.groups.fit import GroupFit, Places
 from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.output import FilePath
@@ -32,15 +33,19 @@ class Predicted:
     unseen: int
     new_domain: int
     notes: int = 0
+    unexposed: int = 0
 
 
 class Predictor:
     """A model file, ready for tables whose columns are matched to its own by name.
 
-    `domain` is the column of domains, for a model of every domain. The default is the fit's.
+    `domain` is the column of domains, for a model of every domain, and `exposure` that of a
+    Poisson model's exposures. The defaults are the fit's.
     """
 
-    def __init__(self, path: FilePath, domain: str | None = None) -> None:
+    def __init__(
+        self, path: FilePath, domain: str | None = None, exposure: str | None = None
+    ) -> None:
         self.result, _ = read_model(path)
         names = self.result.feature_names
         if not names:
@@ -65,6 +70,18 @@ class Predictor:
                 )
         elif domain is not None:
             raise ValueError(f"{path} is a model of one target; leave out --domain")
+        single = None if isinstance(self.result, GroupFit) else self.result
+        self._family, self._classes = single and single.family, single and single.classes
+        self.exposure = exposure or (single.exposure if single else None)
+        if self.exposure and self._family is not POISSON:
+            raise ValueError(f"{path} is not a Poisson model; leave out --exposure")
+
+    @property
+    def meaning(self) -> str | None:
+        """What a likelihood's predictions are, in words."""
+        if self._family is POISSON:
+            return "expected counts" if self.exposure else "expected counts at an exposure of 1"
+        return f"the probability of {(self._classes or (0, 1))[1]!r}" if self._family else None
 
     def open(self, path: Path, options: ReadOptions) -> Table:
         wanted = [*self.encoding.columns.numbers, *self.encoding.columns.categories]
@@ -72,6 +89,11 @@ class Predictor:
         table = Table(path, wanted, options)
         for name in wanted:
             table.place(name)
+        if self.exposure and self.exposure not in table:
+            raise ValueError(
+                f"{path} has no column {self.exposure!r} of exposures; "
+                "name another with --exposure, or add it (1 gives rates)"
+            )
         return table
 
     def run(
@@ -94,9 +116,27 @@ class Predictor:
                 X, new = self.encoding.features(cells[span], self._own_means(places[span]))
                 values[rows[span]] = self._predict(X, places[span], level)
                 unseen += int(new.sum())
+            exposures = self._exposures(batch)
+            values[rows] *= exposures[:, None]
             strangers = int((places == len(self._places)).sum()) if self.domain else 0
             incomplete = int(cells.gaps().sum())
-            yield Predicted(read.frame, values, incomplete, unseen, strangers, notes)
+            yield Predicted(
+                read.frame,
+                values,
+                incomplete,
+                unseen,
+                strangers,
+                notes,
+                int(np.isnan(exposures).sum()),
+            )
+
+    def _exposures(self, batch: Batch) -> Array:
+        if self.exposure is None:
+            return np.ones(batch.frame.height)
+        values = batch.numbers([self.exposure])[:, 0]
+        if (negative := values < 0).any():
+            raise batch.error(self.exposure, int(negative.argmax()), "is a negative exposure")
+        return values
 
     def _places_of(self, batch: Batch) -> Places:
         """Each row's domain among the model's. One that is new or blank comes after them all."""
@@ -131,6 +171,7 @@ def predict_table(
     level: float | None = None,
     options: ReadOptions | None = None,
     domain: str | None = None,
+    exposure: str | None = None,
 ) -> Array:
     """What `transfer-cvx predict` computes, as an array.
 
@@ -142,13 +183,15 @@ def predict_table(
     options : ReadOptions, optional
     domain : str, optional
         The column of domains, for a model of every domain. The default is the fit's.
+    exposure : str, optional
+        The column of exposures, for a Poisson model. The default is the fit's.
 
     Returns
     -------
     ndarray of shape (n,), or with `level` (n, 3): the prediction, then its interval.
         A row that is a note has NaN.
     """
-    predictor = Predictor(model, domain)
+    predictor = Predictor(model, domain, exposure)
     parts = predictor.run(predictor.open(Path(table), options or ReadOptions()), level)
     values = np.vstack([np.zeros((0, 1 if level is None else 3)), *(p.values for p in parts)])
     return values[:, 0] if level is None else values

@@ -1,14 +1,17 @@
 """From the user's files to domains that share one set of features."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from transfer_cvx.data.cells import GAP, Columns, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
+from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import MAX_DOMAINS
 from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.alignment import align, merged_spellings, reconcile
@@ -18,6 +21,7 @@ from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
 from transfer_cvx.tables.formats import split_sheet
 from transfer_cvx.tables.labelled import Findings, labelled
 from transfer_cvx.tables.outcome import Classes, Outcome
+from transfer_cvx.tables.passes import Reread, expanded
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
@@ -64,7 +68,10 @@ class Study:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads files once each. A name may be a glob, whose files are parts of one table."""
+    """Reads files. A name may be a glob, whose files are parts of one table.
+
+    Each is read once, or a few times if it holds a long source under a likelihood.
+    """
 
     roles: Roles
     options: ReadOptions
@@ -95,8 +102,11 @@ class Reader:
             for _, rows in self._labelled(table, files[name], columns, outcome, times):
                 tally.add(rows, read)
             domains[name] = self._finish(tally, name)
-        domains |= {name: _adopt(summary, columns, name) for name, summary in summaries.items()}
-        return self._study(domains, target, columns, outcome, tables[target])
+        for name, summary in summaries.items():
+            outcome.admit(summary, name)
+            domains[name] = _adopt(summary, columns, name)
+        reread = partial(self._reread, files, columns, outcome)
+        return self._study(domains, target, columns, outcome, tables[target], reread)
 
     def together(self, names: Sequence[str], target_label: str | None) -> Study:
         """A study of one table, in which the domain column tells the target from the sources.
@@ -108,17 +118,20 @@ class Reader:
         wanted = None if target_label is None else label(target_label)
         columns = self._choose([first], {})
         outcome = Outcome.of([first], self.roles)
+        if wanted is None and outcome.family != "gaussian":
+            raise ValueError(
+                f"--every-domain fits least squares only, but {self.roles.y!r} is taken as "
+                f"{outcome.family}; give --target-label to fit one domain"
+            )
         tallies: dict[str, Tally] = {}
         unplaced = 0
         spelt = {} if wanted is None else {meaning(wanted): wanted}
         for batch, every in self._labelled(first, paths, columns, outcome, self._times(paths)):
-            levels, codes = batch.labels(domain, frozenset())
-            levels = [spelt.setdefault(meaning(level), level) for level in levels]
-            if len(tallies.keys() | levels) > MAX_DOMAINS:
+            parts = _by_domain(batch, domain, spelt)
+            if len(tallies.keys() | parts) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
             read = sum(tally.rows for tally in tallies.values())
-            groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-            for level, rows in zip(levels, groups, strict=True):
+            for level, rows in parts.items():
                 if level == GAP:
                     unplaced += len(rows)
                     continue
@@ -141,11 +154,20 @@ class Reader:
             raise ValueError(f"no row has values of both {domain!r} and {self.roles.y!r}")
         domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
         unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
-        study = self._study(domains, wanted, columns, outcome, first)
+
+        def reread(levels: Collection[str]) -> Iterator[tuple[str, Rows]]:
+            for batch, every in self._again(paths, columns, outcome):
+                for level, rows in _by_domain(batch, domain, spelt).items():
+                    if level in levels:
+                        yield level, take_rows(every, rows)
+
+        study = self._study(domains, wanted, columns, outcome, first, reread)
         return replace(study, without_domain=unplaced, domain=first.spelling(domain))
 
-    def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str]]:
-        """The moments of one source, with every category kept, and the columns left out."""
+    def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str], bool]:
+        """The moments of one source, with every category kept; the columns left out; and
+        whether y is `zero_or_one`, as in a `Study`.
+        """
         paths = [path for found in _distinct_files(names) for path in found]
         first = self._open(paths[0])
         columns = self._choose([first], {})
@@ -163,10 +185,16 @@ class Reader:
         # In a fixed order, so that the file does not show which category came first.
         domain = domain.over(sorted(terms, key=lambda term: term.name))
         # A fit drops the constant columns and one baseline of each category.
-        domain = domain.judged(int(domain.varies().sum()) - len(columns.categories))
+        domain = domain.thinned(int(domain.varies().sum()) - len(columns.categories))
         response = first.spelling(self.roles.y)
-        summary = Summary(domain.moments(), response, domain.terms, domain.counts)
-        return summary, columns.left_out | empty
+        encoding = Encoding(response, domain.terms, domain.mean, by_meaning=False)
+        reread = partial(self._reread, {"": paths}, columns, outcome)
+        domain = _completed({"": domain}, encoding, outcome, reread)[""]
+        moments = domain.moments(outcome.family)
+        summary = Summary(
+            moments, response, domain.terms, domain.counts, outcome.classes, outcome.exposure
+        )
+        return summary, columns.left_out | empty, outcome.zero_or_one
 
     def _open(self, path: Path) -> Table:
         return Table(path, [*self.roles.reserved, *self.roles.features], self.options)
@@ -199,6 +227,23 @@ class Reader:
         tables = chain([first], map(self._open, paths[1:]))
         return labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
 
+    def _again(
+        self, paths: Sequence[Path], columns: Columns, outcome: Outcome
+    ) -> Iterator[tuple[Batch, Rows]]:
+        """A further pass, which needs no groups or times, and adds nothing to the findings."""
+        tables, columns = map(self._open, paths), replace(columns, group=None)
+        return labelled(tables, columns, self.roles, outcome.in_order(), None, self.progress)
+
+    def _reread(
+        self,
+        files: Mapping[str, Sequence[Path]],
+        columns: Columns,
+        outcome: Outcome,
+        names: Collection[str],
+    ) -> Iterator[tuple[str, Rows]]:
+        for name in names:
+            yield from ((name, rows) for _, rows in self._again(files[name], columns, outcome))
+
     def _finish(self, tally: Tally, name: str) -> EncodedDomain:
         if not tally.rows:
             weighted = " and a positive weight" if self.roles.weight else ""
@@ -212,16 +257,18 @@ class Reader:
         columns: Columns,
         outcome: Outcome,
         first: Table,
+        reread: Reread,
     ) -> Study:
         used = {*columns.numbers, *columns.categories}
         order = [name for name in first.names if name in used]
-        if outcome.is_reversed:
-            domains |= {name: domain.reversed() for name, domain in domains.items()}
         domains |= reconcile(domains)
         chosen = order if self.roles.features else ()
         encoding, idle = align(first.spelling(self.roles.y), order, domains, target, chosen)
         terms = encoding.terms
-        aligned = {name: domains.pop(name).over(terms).judged(len(terms)) for name in list(domains)}
+        aligned = {
+            name: domains.pop(name).over(terms).thinned(len(terms)) for name in list(domains)
+        }
+        aligned = _completed(aligned, encoding, outcome, reread)
         if target is not None:
             aligned[target] = aligned[target].dense()
         unnamed = dict.fromkeys(first.unnamed, "no name in the header")
@@ -236,10 +283,29 @@ class Reader:
             family=outcome.family,
             classes=outcome.classes,
             exposure=self.roles.exposure and first.spelling(self.roles.exposure),
-            zero_or_one=outcome.family == "gaussian"
-            and not self.roles.family
-            and outcome.zero_or_one,
+            zero_or_one=outcome.zero_or_one,
         )
+
+
+def _completed(
+    domains: dict[str, EncodedDomain], encoding: Encoding, outcome: Outcome, reread: Reread
+) -> dict[str, EncodedDomain]:
+    """The domains as a fit takes them: as rows, or as the judged moments of their family."""
+    if (family := family_named(outcome.family)) is None:
+        return {name: domain.judged() for name, domain in domains.items()}
+    if outcome.is_reversed:
+        domains = {name: domain.reversed() for name, domain in domains.items()}
+    return domains | expanded(domains, encoding, family, reread)
+
+
+def _by_domain(batch: Batch, column: str, spelt: dict[str, str]) -> dict[str, NDArray[np.intp]]:
+    """Each domain's rows. `spelt` gathers the first spelling of each domain's name."""
+    levels, codes = batch.labels(column, frozenset())
+    names = [spelt.setdefault(meaning(level), level) for level in levels]
+    places = {name: at for at, name in enumerate(dict.fromkeys(names))}
+    codes = np.array([places[name] for name in names])[codes]
+    groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return dict(zip(places, groups, strict=True))
 
 
 def _distinct_files(names: Sequence[str]) -> list[list[Path]]:

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx.data.cells import GAP, Cells, Columns, Term
-from transfer_cvx.data.moments import CONSTANT, Moments, merge, summarise
+from transfer_cvx.data.containers import CONSTANT
+from transfer_cvx.data.moments import Moments, merge, summarise
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows, Sample, take_rows
 from transfer_cvx.data.sites import FEW_ROWS

@@ -12,11 +12,12 @@ from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.family import Family
+from transfer_cvx.data.linearised import linearised
 from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss
 from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.data.working import Expansion, dispersion, fitted, linearised
+from transfer_cvx.data.working import Expansion, dispersion, fitted
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -96,7 +97,8 @@ def _sources(
     working = replace(domains, sources={**domains.sources, **dict(zip(samples, made, strict=True))})
     usual = 1.0
     if family.dispersed:
-        squares, dof = np.sum([dispersion(part) for part in working.sources.values()], axis=0)
+        each = [dispersion(*summarise([part])) for part in working.sources.values()]
+        squares, dof = np.sum(each, axis=0)
         usual = (squares + 1) / (dof + 1)
     return working, Sources.of(working, settings), usual
 

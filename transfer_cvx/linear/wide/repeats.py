@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.moments import varies
+from transfer_cvx.data.containers import as_dense, varies
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.wide.design import Matrix
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.moments import varies
+from transfer_cvx.data.containers import as_dense, varies
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.wide.design import Design, Matrix, stack_rows
