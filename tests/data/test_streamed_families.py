@@ -56,6 +56,17 @@ def test_every_route_reaches_the_maximum_likelihood_fit(family):
         np.testing.assert_allclose(slopes(found), best, atol=0.01)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_strong_rare_column_that_the_probe_misses_does_not_diverge(family):
+    X, y, *_ = draw(family, 70_000)
+    rare = np.zeros(len(y))
+    rare[300:500], y[300:500] = 1, np.arange(200) % 2
+    X[300:500] = 0
+    found = slopes(Moments.from_arrays(np.column_stack([X, rare]), y, family=family))
+    # Its mean is 1/2. Elsewhere that is about exp(-4), times an exposure that averages 2.
+    assert found[-1] == pytest.approx(4 if family == "binomial" else 4 + np.log(1 / 4), abs=0.15)
+
+
 def test_passes_are_few_and_memory_is_flat():
     def peak(batches):
         passes = []

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments, working_moments
+from transfer_cvx.data.passes import Pass, deviance, settled
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import FEW_ROWS
-from transfer_cvx.data.working import DEPARTURE, Expansion, fitted, settled
+from transfer_cvx.data.working import DEPARTURE, Expansion, fitted
 
 
 def linearised(
@@ -36,8 +37,11 @@ def linearised(
     return domains
 
 
-def _one_pass(sample: Sample, pending: Mapping[int, Expansion]) -> dict[int, Moments]:
-    return {key: working_moments(own, sample) for key, own in pending.items()}
+def _one_pass(sample: Sample, pending: Mapping[int, Expansion]) -> dict[int, Pass]:
+    return {
+        key: Pass(working_moments(own, sample), cache(partial(deviance, own, sample)))
+        for key, own in pending.items()
+    }
 
 
 def _thinned(sample: Sample, domains: int) -> Sample:

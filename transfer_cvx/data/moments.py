@@ -13,16 +13,18 @@ from transfer_cvx.data.containers import check_width, column_order, varies
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
 from transfer_cvx.data.family import Family, family_named
+from transfer_cvx.data.passes import K, Pass, deviance, settled
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.scan import scan
-from transfer_cvx.data.working import Expansion, K, fitted, settled
+from transfer_cvx.data.working import Expansion, fitted
 
 # With fewer spare rows than this, residuals show too little to be worth reading.
 FEWEST_SPARE = 10
 T = TypeVar("T")
+Summed = TypeVar("Summed", "Moments", "Worked")
 Batches = Iterable[tuple[Any, ...]] | Callable[[], Iterable[tuple[Any, ...]]]
-Work = Callable[[Sample], Sample]  # from rows to their working rows
+Work = Callable[[Sample], "Worked"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +103,7 @@ class Moments:
         def every() -> Iterable[tuple[Any, ...]]:
             return batches() if callable(batches) else batches
 
-        def again(work: Work) -> Moments | None:
+        def again(work: Work) -> Worked | None:
             return reduce(merge, (_worked(work, *batch) for batch in every()), None)
 
         total = None
@@ -127,7 +129,7 @@ class Moments:
         """
         columns = {"y": y, "sample_weight": sample_weight, "exposure": exposure}
 
-        def again(work: Work) -> Moments | None:
+        def again(work: Work) -> Worked | None:
             return map_reduce(partial(_worked, work), merge, data, columns)
 
         total = map_reduce(partial(_probed, family), _join, data, columns)
@@ -259,6 +261,21 @@ def _scanned(samples: Sequence[Sample]) -> list[Moments]:
     return totals
 
 
+@dataclass(frozen=True)
+class Worked:
+    """What a pass keeps of some batches: their working rows' moments, and their deviance."""
+
+    moments: Moments
+    deviance: float
+
+    @classmethod
+    def of(cls, own: Expansion, unit: float, rows: Sample) -> "Worked":
+        return cls(_scanned([own.working(rows, unit)])[0], deviance(own, rows))
+
+    def __add__(self, other: "Worked") -> "Worked":
+        return Worked(self.moments + other.moments, self.deviance + other.deviance)
+
+
 def working_moments(own: Expansion, sample: Sample) -> Moments:
     """Of a domain's working rows, with what those show of dependence."""
     rows = own.working(sample)
@@ -269,7 +286,7 @@ def working_moments(own: Expansion, sample: Sample) -> Moments:
 def streamed(
     firsts: Mapping[K, tuple[Moments, Probe]],
     family: Family,
-    one_pass: Callable[[Mapping[K, Work]], Mapping[K, Moments | None]],
+    one_pass: Callable[[Mapping[K, Work]], Mapping[K, Worked | None]],
 ) -> dict[K, Moments]:
     """The moments of the working rows of domains that are not held in memory.
 
@@ -277,18 +294,18 @@ def streamed(
     `one_pass` reads some of them again, and sums what the functions make of their batches.
     """
 
-    def work(key: K, own: Expansion) -> Work:
-        return partial(own.working, unit=firsts[key][0].weight / firsts[key][0].count)
+    units = {key: plain.weight / plain.count for key, (plain, _) in firsts.items()}
 
-    def checked_pass(pending: Mapping[K, Expansion]) -> dict[K, Moments]:
-        sums, checked = one_pass({key: work(key, own) for key, own in pending.items()}), {}
-        for key, total in sums.items():
-            if total is None or total.count != firsts[key][0].count:
+    def checked_pass(pending: Mapping[K, Expansion]) -> dict[K, Pass]:
+        works = {key: partial(Worked.of, own, units[key]) for key, own in pending.items()}
+        checked = {}
+        for key, total in one_pass(works).items():
+            if total is None or total.moments.count != firsts[key][0].count:
                 raise ValueError(
                     f"A source had {firsts[key][0].count:,} rows, but not when it was read again; "
                     "it must give the same rows each time."
                 )
-            checked[key] = total
+            checked[key] = Pass(total.moments, partial(float, total.deviance))
         return checked
 
     found, starts = {}, {}
@@ -300,7 +317,7 @@ def streamed(
             starts[key] = own
     for key, (own, total) in settled(starts, checked_pass, True).items():
         probe = firsts[key][1]
-        probe = replace(probe, rows=work(key, own)(probe.rows))
+        probe = replace(probe, rows=own.working(probe.rows, units[key]))
         found[key] = _of_family(total.judged_by(probe), family)
     return found
 
@@ -311,14 +328,14 @@ def _of_family(moments: Moments, family: Family) -> Moments:
 
 
 def _finished(
-    first: tuple[Moments, Probe], name: str, again: Callable[[Work], Moments | None]
+    first: tuple[Moments, Probe], name: str, again: Callable[[Work], Worked | None]
 ) -> Moments:
     """A domain's moments after its first pass. `again` makes another, if the family needs it."""
     moments, probe = first
     if (family := family_named(name)) is None:
         return moments.judged_by(probe)
 
-    def in_order(work: Work, rows: Sample) -> Sample:
+    def in_order(work: Work, rows: Sample) -> Worked:
         return work(rows.with_columns(moments.feature_names, moments.n_features))
 
     return streamed({0: first}, family, lambda works: {0: again(partial(in_order, works[0]))})[0]
@@ -343,9 +360,9 @@ def _probed(name: str, *batch: Any, before: int = 0, **named: Any) -> tuple[Mome
     return _scanned([sample])[0], Probe.of(sample, before)
 
 
-def _worked(work: Work, *batch: Any, **named: Any) -> Moments | None:
+def _worked(work: Work, *batch: Any, **named: Any) -> Worked | None:
     sample = _sample(*batch, **named)
-    return None if sample is None else _scanned([work(sample)])[0]
+    return None if sample is None else work(sample)
 
 
 def _join(*batches: tuple[Moments, Probe] | None) -> tuple[Moments, Probe] | None:
@@ -383,7 +400,7 @@ def pool(domains: Sequence[Moments]) -> Moments:
     return Moments(sum(counts), total, squares, mean, scatter, names, errors)
 
 
-def merge(*parts: Moments | None) -> Moments | None:
+def merge(*parts: Summed | None) -> Summed | None:
     present = [part for part in parts if part is not None]
     return sum(present[1:], present[0]) if present else None
 

@@ -8,9 +8,9 @@ Least squares on those rows is a step of Newton's method. So their moments say w
 knows of the coefficients, and all that is built for least squares can take them.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,7 +30,6 @@ SIGNAL, DEPARTURE, LEVEL = 4.0, 1.0, 25.0
 # A row is taken to have at least this variance, lest its working response overflow.
 LEAST_VARIANCE = 1e-10
 MOST_PASSES = 12
-K = TypeVar("K", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -96,27 +95,6 @@ class Expansion:
 
 def _second_moments(moments: "Moments", centred: bool) -> Array:
     return moments.covariance + (0 if centred else np.outer(moments.mean, moments.mean))
-
-
-def settled(
-    starts: Mapping[K, Expansion],
-    one_pass: Callable[[Mapping[K, Expansion]], Mapping[K, "Moments"]],
-    intercept: bool,
-) -> dict[K, tuple[Expansion, "Moments"]]:
-    """Newton's method for several domains at once, by as few passes over their rows as will do.
-
-    `one_pass` gives the moments of the working rows of those that are not yet settled.
-    """
-    found: dict[K, tuple[Expansion, Moments]] = {}
-    pending = dict(starts)
-    for _ in range(MOST_PASSES):
-        if not pending:
-            break
-        moments = one_pass(pending)
-        found |= {key: (own, moments[key]) for key, own in pending.items()}
-        steps = {key: own.stepped(moments[key], intercept) for key, own in pending.items()}
-        pending = {key: step for key, step in steps.items() if step}
-    return found
 
 
 def fitted(

@@ -7,7 +7,7 @@ from transfer_cvx.data.cells import Cells
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import Family
-from transfer_cvx.data.moments import Moments, Work, merge, streamed, summarise
+from transfer_cvx.data.moments import Moments, Work, Worked, merge, streamed
 from transfer_cvx.data.sample import Rows, Sample, take_rows
 from transfer_cvx.tables.domain import EncodedDomain
 from transfer_cvx.tables.labelled import usable
@@ -21,11 +21,11 @@ def expanded(
 ) -> dict[str, EncodedDomain]:
     """The domains that were reduced as they were read, as the moments of their working rows."""
 
-    def one_pass(works: Mapping[str, Work]) -> dict[str, Moments | None]:
-        totals: dict[str, Moments | None] = dict.fromkeys(works)
+    def one_pass(works: Mapping[str, Work]) -> dict[str, Worked | None]:
+        totals: dict[str, Worked | None] = dict.fromkeys(works)
         for name, batch in reread(works):
             for rows in _encoded(batch, encoding, domains[name]):
-                totals[name] = merge(totals[name], *summarise([works[name](rows)]))
+                totals[name] = merge(totals[name], works[name](rows))
         return totals
 
     firsts = {
