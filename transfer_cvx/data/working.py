@@ -8,7 +8,7 @@ Least squares on those rows is a step of Newton's method. So their moments say w
 knows of the coefficients, and all that is built for least squares can take them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,16 +19,23 @@ from transfer_cvx.data.containers import as_dense, spans, stored_width
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import QuadraticLoss, RowLoss, Sum, minimise
 from transfer_cvx.data.moments import Moments, judge, summarise, varies
-from transfer_cvx.data.probe import Probe, Thinning
+from transfer_cvx.data.probe import Thinning
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import FEW_ROWS
 
 # A fit that only says where to expand has a prior, which keeps it finite. These are its variances
-# of the linear predictor: about 0, about the other sources' fit, and for the level.
-SIGNAL, DEPARTURE, LEVEL = 4.0, 1.0, 25.0
+# of the linear predictor: for the slopes, for a level, and for one source's level among several.
+# They are small, as the working rows of an overfitted expansion overstate the slopes.
+SIGNAL, LEVEL, SITE_LEVEL = 1.0, 25.0, 0.5
 # A row is taken to have at least this variance, lest its working response overflow.
 LEAST_VARIANCE = 1e-10
 MOST_PASSES = 12
+# A step with a probe's curvature leaves about this share of its mean square still to go.
+LEFT_OVER = 0.1
+# The most that such a step moves a row's linear predictor.
+FARTHEST = 3.0
+# A step of this many standard errors in one slope is too long to be the last.
+STRAY = 6.0
 
 
 @dataclass(frozen=True)
@@ -47,10 +54,8 @@ class Expansion:
     @classmethod
     def of(cls, moments: Moments, family: Family, intercept: bool) -> "Expansion":
         """The ridge fit to the moments of working rows."""
-        covariance, mean, d = _second_moments(moments, intercept), moments.mean, moments.n_features
-        ridge = np.diag(covariance.diagonal()[:-1] * d / (SIGNAL * moments.weight))
-        inverse = factor(covariance[:-1, :-1] + ridge).inverse
-        coef = inverse.dot(covariance[-1, :-1].dot(inverse))
+        inverse, mean = _ridge_inverse(moments, intercept), moments.mean
+        coef = inverse.dot(_second_moments(moments, intercept)[-1, :-1].dot(inverse))
         return cls(family, float(mean[-1] - mean[:-1].dot(coef)) if intercept else 0.0, coef)
 
     def working(self, sample: Sample, unit: float | None = None) -> Sample:
@@ -59,11 +64,7 @@ class Expansion:
         unit, squares = unit or sample.total_weight() / sample.count, 0.0
         for span in spans(sample.count, stored_width(sample.X)):
             rows, at = sample.read(span), sample.places(span)
-            with np.errstate(invalid="ignore"):
-                eta = rows.X @ self.coef + self.intercept
-                mean = self.family.mean(eta if rows.offset is None else eta + rows.offset)
-            if not np.isfinite(eta.sum()):
-                sample.refuse_non_finite()
+            eta, mean = self._predicted(rows, sample)
             variance = np.maximum(self.family.variance(mean), LEAST_VARIANCE)
             if self.cautious:
                 deviance = np.maximum(self.family.deviance(rows.y, mean), LEAST_VARIANCE)
@@ -86,19 +87,101 @@ class Expansion:
     def stepped(self, moments: Moments, intercept: bool) -> "Expansion | None":
         """The next expansion, after a step of Newton's method; None if this one will do.
 
-        A step of mean square s in the linear predictor leaves an error of about s. It will do when
-        that is small beside the standard error,  sqrt(features / information).
+        A column that is seldom other than 0 adds little to a step's mean square, however far its
+        slope has to go. So each slope's step is also held against its standard error.
         """
         ahead = self.of(moments, self.family, intercept)
         shift, step = ahead.intercept - self.intercept, ahead.coef - self.coef
-        size = (
-            step.dot(moments.covariance[:-1, :-1]).dot(step)
-            + (shift + moments.mean[:-1].dot(step)) ** 2
-        )
-        if size < min(0.3 * np.sqrt(len(step) / moments.weight), 0.1):
+        size = _mean_square(moments, shift, step)
+        variances = np.square(_ridge_inverse(moments, intercept)).sum(axis=1) / moments.weight
+        if size < _negligible(moments) and (step**2 <= STRAY**2 * variances)[variances > 0].all():
             return None
-        part = min(size**-0.5, 1.0)
+        return self._moved(shift, step, 1 / max(np.sqrt(size), 1.0))
+
+    def towards(self, ahead: "Expansion", sample: Sample) -> "Expansion":
+        """`ahead`, brought halfway back until its deviance on the rows is below this one's."""
+        shift, step = ahead.intercept - self.intercept, ahead.coef - self.coef
+        deviance = self._deviance(sample)
+        trials = (self._moved(shift, step, 0.5**k) for k in range(MOST_PASSES))
+        return next((trial for trial in trials if trial._deviance(sample) < deviance), ahead)
+
+    def approached(self, sample: Sample, probe: Sample, intercept: bool) -> "Expansion":
+        """After steps with the gradient of all the rows and the curvature of a few dense ones.
+
+        A pass for the gradient takes n d operations, where one for the moments takes n d^2.
+        """
+        guide = summarise([self.working(probe)])[0]
+        guide = guide.with_weight(guide.weight * sample.count / probe.count)
+        inverse, center = _ridge_inverse(guide, intercept), guide.mean[:-1] * intercept
+        found, before = self, np.inf
+        for _ in range(MOST_PASSES):
+            level, slopes = found._score(sample)
+            step = inverse.dot((slopes - level * center).dot(inverse)) / guide.weight
+            shift = intercept * level / guide.weight - center.dot(step)
+            if (size := _mean_square(guide, shift, step)) > before / 2:
+                break
+            reach = abs(probe.X.dot(step) + shift).max()
+            found, before = found._moved(shift, step, FARTHEST / max(reach, FARTHEST)), size
+            if LEFT_OVER * size < _negligible(guide):
+                break
+        return found
+
+    def _moved(self, shift: float, step: Array, part: float) -> "Expansion":
         return replace(self, intercept=self.intercept + part * shift, coef=self.coef + part * step)
+
+    def _predicted(self, rows: Sample, sample: Sample) -> tuple[Array, Array]:
+        """The linear predictor, less any offset, and the mean for a block of `sample`."""
+        with np.errstate(invalid="ignore"):
+            eta = rows.X @ self.coef + self.intercept
+            mean = self.family.mean(eta if rows.offset is None else eta + rows.offset)
+        if not np.isfinite(eta.sum()):
+            sample.refuse_non_finite()
+        return eta, mean
+
+    def _blocks(self, sample: Sample) -> Iterator[tuple[Sample, Array, Array | float]]:
+        """Blocks of rows, with their means and with weights that average 1."""
+        unit = sample.total_weight() / sample.count
+        for span in spans(sample.count, stored_width(sample.X)):
+            rows = sample.read(span)
+            weight = 1.0 if rows.weight is None else rows.weight / unit
+            yield rows, self._predicted(rows, sample)[1], weight
+
+    def _score(self, sample: Sample) -> tuple[float, Array]:
+        """The log likelihood's gradient in the intercept and in the slopes."""
+        level, slopes = 0.0, np.zeros(sample.n_features)
+        for rows, mean, weight in self._blocks(sample):
+            residuals = weight * (rows.y - mean)
+            level, slopes = level + residuals.sum(), slopes + residuals @ rows.X
+        return level, slopes
+
+    def _deviance(self, sample: Sample) -> float:
+        return sum(
+            float(np.sum(weight * self.family.deviance(rows.y, mean)))
+            for rows, mean, weight in self._blocks(sample)
+        )
+
+
+def _mean_square(moments: Moments, shift: float, step: Array) -> float:
+    """Of a change in the linear predictor."""
+    level = shift + moments.mean[:-1].dot(step)
+    return float(step.dot(moments.covariance[:-1, :-1]).dot(step) + level**2)
+
+
+def _negligible(moments: Moments) -> float:
+    """The mean square of a step that may be the last.
+
+    A step of mean square s in the linear predictor leaves an error of about s. It will do when
+    that is small beside the standard error,  sqrt(features / information).
+    """
+    features = max(np.count_nonzero(moments.variance[:-1]), 1)
+    return min(0.3 * float(np.sqrt(features / moments.weight)), 0.1)
+
+
+def _ridge_inverse(moments: Moments, intercept: bool) -> Array:
+    """A root of the inverse of the features' second moments, with the prior's added."""
+    products = _second_moments(moments, intercept)[:-1, :-1]
+    ridge = products.diagonal() * np.count_nonzero(products.diagonal()) / SIGNAL
+    return factor(products + np.diag(ridge / moments.weight)).inverse
 
 
 def _second_moments(moments: Moments, centred: bool) -> Array:
@@ -112,21 +195,23 @@ def linearised(
 
     A long domain is fitted on its probe, and then by as few passes over all its rows as will do.
     """
-    common = fitted([_thinned(sample, len(samples)) for sample in samples], family, intercept)
+    total = sum(sample.count for sample in samples)
+    common = fitted([_thinned(sample, total) for sample in samples], family, intercept)
     domains: list[Sample | Moments] = []
     for sample in samples:
-        own = common
+        own, probe = common, _thinned(sample, sample.count)
         if len(samples) > 1:
-            own = fitted([Probe.of(sample).rows], family, intercept, common, DEPARTURE)
+            own = fitted([probe], family, intercept, common, same_level=True)
         if len(samples) > 1 and sample.count <= FEW_ROWS:
             domains.append(own.working(sample.read()))
             continue
-        whole = Thinning.of(sample.count, sample.n_features, False).stride == 1
+        if not (whole := probe.count == sample.count):
+            own = own.approached(sample, probe, intercept)
         for _ in range(MOST_PASSES):
             moments = own.moments(sample)
             if whole or (following := own.stepped(moments, intercept)) is None:
                 break
-            own = following
+            own = own.towards(following, sample)
         domains.append(moments)
     return domains
 
@@ -137,9 +222,11 @@ def fitted(
     intercept: bool,
     near: Expansion | None = None,
     spread: float = SIGNAL,
+    same_level: bool = False,
 ) -> Expansion:
     """A ridge fit to dense rows, within the variance `spread` of 0 or of the slopes of `near`.
 
+    Slopes that go beyond a wide `spread` widen it. With `same_level`, the level is also near.
     Several parts keep their own levels, and the intercept returned is their average.
     """
     for part in parts:
@@ -169,19 +256,27 @@ def fitted(
     center = (
         np.zeros(d + 1) if near is None else np.append(0, near.coef * np.sqrt(variance) * varying)
     )
-    prior = QuadraticLoss(center, np.diag([1 / LEVEL] + [d / spread] * d))
+    level_spread = LEVEL
+    if near is not None and intercept and same_level:
+        center[0], level_spread = near.intercept + means[0].dot(near.coef) - levels[0], SITE_LEVEL
     rows = RowLoss(family, design, y, weight, np.concatenate(offsets) + np.repeat(levels, sizes))
-    start = center if rows.value(center) < rows.value(0 * center) else 0 * center
-    point = minimise(Sum([rows, prior]), start, 1e-3)
+
+    def within(spread: float, start: Array) -> Array:
+        precisions = np.append(1 / level_spread, np.full(d, max(varying.sum(), 1) / spread))
+        return minimise(Sum([rows, QuadraticLoss(center, np.diag(precisions))]), start, 1e-3)
+
+    point = within(spread, min(0 * center, center, key=rows.value))
+    if (shown := np.square(point - center)[1:].sum()) > spread >= SIGNAL:
+        point = within(shown**2 / spread, point)
     coef = np.where(varying, point[1:] * scale, near.coef if near else 0)
     return Expansion(
         family, float(point[0] + np.average(levels - means @ coef, weights=sizes)), coef
     )
 
 
-def _thinned(sample: Sample, domains: int) -> Sample:
-    """Evenly spaced dense rows: as many, over all the domains, as a probe holds."""
-    stride = Thinning.of(sample.count * domains, sample.n_features, False).stride
+def _thinned(sample: Sample, total: int) -> Sample:
+    """Evenly spaced dense rows: all, if a probe holds the `total`, and else half what it does."""
+    stride = 2 * Thinning.of(total, sample.n_features, False).stride - 1
     rows = sample.read(slice(None, None, min(stride, max(sample.count // 16, 1))))
     return replace(rows, X=as_dense(rows.X))
 

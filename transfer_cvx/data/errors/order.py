@@ -12,6 +12,8 @@ PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
 FEWEST_ROWS = 8
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
 TURNS, MOST_RUNS = 0.05, 3
+# A feature that changes at less than this share of steps marks categories that lie together.
+SELDOM = 0.1
 # A resample of independent rows keeps 63% of them distinct; fewer than this are copies.
 DISTINCT = 0.55
 
@@ -27,10 +29,12 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     if len(y) < FEWEST_ROWS or (not expected and _agreement(errors) <= SUGGESTIVE):
         return False
     steps = np.diff(X, axis=0)
+    changes = steps != 0
+    borders = changes[:, changes.mean(axis=0) < SELDOM].any(axis=1)
     steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
     runs = np.zeros(len(y), np.intp)
     if not any(map(_is_clock, steps.T)):
-        if _is_sorted(y):
+        if _is_sorted(y) or _is_sorted_between(y, borders):
             return False
         # Only the order among rows that tie on the sorted features is left to judge by.
         runs[1:] = steps.any(axis=1).cumsum()
@@ -85,6 +89,13 @@ def _is_sorted(values: Array) -> bool:
     # Two values can only alternate, so they are sorted if they hardly ever do.
     few_runs = fewer + more <= min(MOST_RUNS, len(values) / 50) and len(np.unique(values)) == 2
     return bool(fewer <= TURNS * more or few_runs)
+
+
+def _is_sorted_between(values: Array, borders: NDArray[np.bool_]) -> bool:
+    """Whether the values run one way within each category, whose last steps are `borders`."""
+    steps = np.diff(values)[~borders]
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return bool(borders.mean() < 2 * SELDOM and more > 1 and fewer <= TURNS * more)
 
 
 def _is_clock(steps: Array) -> bool:

@@ -41,6 +41,8 @@ ROUGHLY = 1e-4
 NEARLY = 0.02
 # A variance of a standardised coefficient beyond this shows separation.
 SEPARATED = 1e6
+# Student's law with this many degrees of freedom is the normal one.
+NORMAL_DOF = 1e12
 
 
 def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
@@ -50,12 +52,13 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         raise ValueError(f"The {family.name} family needs the target's rows; give them as Rows.")
     working, sources, usual = _sources(domains, settings, family)
     with blas_threads_for(domains.n_features):
-        start = _start(sources, rows, family, intercept)
-        own = summarise([replace(start, cautious=True).working(rows)])[0]
+        seen = rows if sources or not intercept else _with_half_an_event(rows, family)
+        start = _start(sources, seen, family, intercept)
+        own = summarise([replace(start, cautious=True).working(seen)])[0]
         frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
         frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
         source = sources.quadratic(frame) if sources else None
-        target = Target(rows, family, frame, usual, source.errors if source else ErrorProfile())
+        target = Target(seen, family, frame, usual, source.errors if source else ErrorProfile())
         weigher = Weigher.of(frame, source, sources.sites if sources else None)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
@@ -99,6 +102,17 @@ def _sources(
         squares, dof = np.sum([dispersion(part) for part in working.sources.values()], axis=0)
         usual = (squares + 1) / (dof + 1)
     return working, Sources.of(working, settings), usual
+
+
+def _with_half_an_event(sample: Sample, family: Family) -> Sample:
+    """Rows with no events, or nothing else, have no finite level. They share half of the other."""
+    rows = sample.read()
+    if rows.y.any() and (rows.y < family.most).any():
+        return sample
+    ones = np.ones(rows.count)
+    weight = ones if rows.weight is None else rows.weight / rows.weight.mean()
+    offset = 0 * ones if rows.offset is None else rows.offset
+    return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
 
 
 def _start(sources: Sources | None, rows: Sample, family: Family, intercept: bool) -> Expansion:
@@ -170,7 +184,7 @@ def _classical(target: Target, point: Array, posterior: Posterior) -> Posterior:
         mean=point,
         covariance=found.fit.covariance,
         noise=found.dispersion,
-        dof=found.fit.dof,
+        dof=NORMAL_DOF,
     )
 
 

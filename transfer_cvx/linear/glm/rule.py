@@ -22,8 +22,8 @@ from transfer_cvx.linear.quadratic import Quadratic
 # in for it. Intervals must also cover shifts too small to detect, so they take a larger one.
 UNIT, DOUBTFUL_UNIT = 0.25, 8.0
 KNOWN_DOF = 1e6
-# The sources' dispersion counts as this many of the target's rows.
-DISPERSION_ROWS = 10
+# The sources' dispersion counts as this many of the target's rows, up to a multiple of its own.
+DISPERSION_ROWS, MOST_DISPERSED = 10, 10.0
 # Steps are root mean squares of the linear predictor. After a NEAR one, the anchors are kept.
 MOST_ROUNDS, SETTLED, ROUGHLY, NEAR, LONGEST = 20, 0.03, 0.2, 0.5, 1.5
 # An expansion about shrunk slopes overstates the information. WIDER was set by simulation.
@@ -46,14 +46,21 @@ class Target:
         rows = about.working(self.rows)
         moments = summarise([rows])[0]
         fit = discounted(Quadratic.of(moments, self.frame), self.frame, rows, self.usual_errors)
-        dispersion = 1.0
-        if self.family.dispersed:
-            squares = moments.weight * fit.residual + DISPERSION_ROWS * self.usual_dispersion
-            dispersion = max(squares / (fit.count - fit.rank + DISPERSION_ROWS), 1.0)
+        dispersion = self._dispersion(moments.weight * fit.residual, fit.count - fit.rank)
         worth = unit * moments.weight / (dispersion * rows.weight_effect)
         known = replace(fit, count=worth, dof=KNOWN_DOF, squares=KNOWN_DOF * unit, exact=False)
         known = replace(known, known_noise=True, weight_effect=1.0)
         return Expanded(known, dispersion, rows.weight_effect)
+
+    def _dispersion(self, pearson: float, dof: float) -> float:
+        """Pearson's estimate, raised towards the sources' as far as its rows allow, and to 1."""
+        if not self.family.dispersed:
+            return 1.0
+        if dof < 1:
+            return max(self.usual_dispersion, 1.0)
+        own = pearson / dof
+        usual = np.clip(self.usual_dispersion, own, MOST_DISPERSED * max(own, 1.0))
+        return max(float(pearson + DISPERSION_ROWS * usual) / (dof + DISPERSION_ROWS), 1.0)
 
 
 class Expanded(NamedTuple):

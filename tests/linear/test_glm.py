@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
+from transfer_cvx.data.working import Expansion
+from transfer_cvx.linear.glm import rule
+
+
+@both
+@pytest.mark.parametrize("shift", [0, 0.5, 2])
+def test_intervals_cover_at_any_shift(kind, shift):
+    shares = []
+    for seed in range(15):
+        X, y, domain, coef = study(kind, seed, n=100, d=8, shift=shift)
+        model, truth = kind().fit(X, y, domain), mean(kind, X @ coef - 0.5)
+        shares += [(covered(model.coef_interval(), coef), covered(model.predict_interval(X), truth))]
+    assert np.mean(shares, axis=0).min() >= 0.92
+
+
+@both
+@pytest.mark.parametrize("stated", ["sample_group", "sample_time", "sample_weight"])
+def test_intervals_cover_with_dependent_or_weighted_rows(kind, stated):
+    shares, coef, at = [], np.array([0.4, -0.3, 0, 0.2]), np.arange(400)
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        Z, given = rng.normal(size=(400, 5)), np.exp(1.5 * rng.normal(size=400))
+        if stated == "sample_group":
+            Z, given = 0.28 * Z + 0.96 * rng.normal(size=(20, 5))[at % 20], at % 20
+        elif stated == "sample_time":
+            given = rng.permutation(at)
+            Z = signal.lfilter([0.28], [1, -0.96], Z, axis=0)[given]
+        X, u = Z[:, :4], stats.norm.cdf(Z[:, 4])
+        y = (stats.bernoulli if kind is Logistic else stats.poisson).ppf(u, mean(kind, X @ coef))
+        models = kind().fit(X, y, **{stated: given}), kind().fit(X, y)
+        shares += [[covered(m.coef_interval(), coef), np.diff(m.coef_interval()).mean()] for m in models]
+    (cover, width), (_, unstated) = np.mean(shares[::2], axis=0), np.mean(shares[1::2], axis=0)
+    assert cover >= 0.9
+    assert width > 1.5 * unstated
+
+
+@both
+def test_sampling_weights_undo_a_biased_sample(kind):
+    X, y, _, _ = study(kind, sources=(), n=4000)
+    kept = (y > 0) | (np.arange(4000) % 5 == 0)
+    model = kind().fit(X[kept], y[kept], sample_weight=np.where(y > 0, 1, 5)[kept])
+    assert model.intercept_ == pytest.approx(-0.5, abs=0.12)
+
+
+def dispersed(seed, source, target):
+    X, _, domain, coef = study(Poisson, seed, n=200)
+    excess, rng = np.where(domain > 0, source, target) - 0.999, np.random.default_rng(seed)
+    y = rng.poisson(rng.gamma(np.exp(X @ coef + 3 + X[:, 0] * (domain > 0)) / excess, excess))
+    return Poisson().fit(X, y, domain), coef
+
+
+def test_intervals_allow_for_overdispersion():
+    fits = [dispersed(seed, 1, 10) for seed in range(10)]
+    assert np.mean([model.dispersion_ for model, _ in fits]) == pytest.approx(10, rel=0.15)
+    assert np.mean([covered(model.coef_interval(), coef) for model, coef in fits]) >= 0.9
+
+
+def test_a_wild_source_does_not_discount_the_target():
+    assert dispersed(0, 1000, 1)[0].dispersion_ < 2
+
+
+@both
+@pytest.mark.parametrize("sources", [(), (600,)])
+@pytest.mark.parametrize("events", [0, 1])
+def test_a_target_with_hardly_any_events(kind, sources, events):
+    X, y, domain, _ = study(kind, sources=sources)
+    y[domain < 0] = np.arange(60) < events
+    model = kind().fit(X, y, domain)
+    assert 0.1 < mean(kind, linear(model, X[domain < 0])).sum() < 3
+    assert abs(model.coef_interval()).max() < 10
+
+
+def test_a_lone_target_with_nothing_but_events():
+    X = study(Logistic, sources=()).X
+    assert Logistic().fit(X, np.ones(60)).predict_proba(X)[:, 0].sum() == pytest.approx(0.5, 0.05)
+
+
+@pytest.mark.parametrize("method", ["auto", "weak"])
+@pytest.mark.parametrize("separated", [[-1], [1], [-1, 1]])
+def test_perfect_separation(method, separated):
+    X, _, domain, _ = study(Logistic)
+    y = np.where(np.isin(domain, separated), X[:, 0] > 0, draw(Logistic, 3 * X[:, 0]))
+    model = Logistic(method).fit(X, y, domain)
+    assert model.score(X, X[:, 0] > 0) > 0.88
+    assert np.isfinite(model.coef_interval()).all()
+    assert method == "weak" or model.coef_[0] < 30
+
+
+@both
+def test_more_features_than_rows(kind):
+    errors = []
+    for seed in range(3):
+        X, y, domain, coef = study(kind, seed, sources=(50,), n=30, d=100)
+        errors.append(error(kind().fit(X, y, domain), coef))
+    assert np.mean(errors) < 1.25  # slopes of 0 err by 1
+
+
+@both
+def test_a_repeated_column_shares_its_slope(kind):
+    X, y, domain, _ = study(kind)
+    twice, once = kind().fit(np.c_[X, X[:, 0]], y, domain), kind().fit(X, y, domain)
+    assert twice.coef_[[0, -1]] == pytest.approx([once.coef_[0] / 2] * 2, abs=0.03)
+
+
+def test_huge_counts():
+    X, y, domain, coef = study(Poisson, level=25, shift=0.5)
+    assert Poisson().fit(X, y, domain).coef_ == pytest.approx(coef, abs=1e-5)
+
+
+def test_a_strong_signal_is_not_shrunk_away():
+    X, y, domain, coef = study(Logistic, sources=(1500,), n=20, d=10, signal=6)
+    assert Logistic().fit(X, y, domain).coef_ @ coef / 36 > 0.9
+
+
+@both
+def test_a_flipped_source_is_left_out(kind):
+    X, y, domain, coef = study(kind, sources=(600, 600, 600), n=100)
+    model = kind().fit(X * np.where(domain == 3, -1, 1)[:, None], y, domain)
+    assert error(model, coef) < 0.06
+    assert model.result_.posterior.shares[2] < 0.05
+
+
+@both
+def test_hundreds_of_tiny_sources_help(kind):
+    ours = alone = 0
+    for seed in range(3):
+        X, y, domain, coef = study(kind, seed, sources=(5,) * 200, n=20)
+        ours += error(kind().fit(X, y, domain), coef)
+        alone += error(kind().fit(X[domain < 0], y[domain < 0]), coef)
+    assert ours < 0.6 * alone
+
+
+def test_each_source_is_expanded_about_its_own_fit():
+    X, _, domain, coef = study(Poisson, sources=(1000, 1000, 1000), n=10)
+    y = draw(Poisson, X @ coef + np.where(domain == 1, 4, -1))
+    assert error(Poisson().fit(X, y, domain), coef) < 0.01
+
+
+@both
+def test_a_long_source_takes_one_pass_for_its_moments(kind, monkeypatch):
+    X, y, domain, coef = study(kind, sources=(70_000,), n=10, d=40)
+    passes, moments = [], Expansion.moments
+    monkeypatch.setattr(Expansion, "moments", lambda *a: passes.append(a) or moments(*a))
+    kind().fit(X, y, domain)
+    assert len(passes) == 1
+    assert np.sum((passes[0][0].coef - coef) ** 2) < 0.01
+
+
+def test_a_rare_column_that_the_probe_misses():
+    X, _, domain, coef = study(Poisson, sources=(100_000,), n=30)
+    rare = np.zeros(len(X))
+    rare[1:751:15] = 1
+    y = draw(Poisson, X @ coef - 1 + 3 * rare)
+    assert Poisson().fit(np.c_[X, rare], y, domain).coef_[-1] == pytest.approx(3, abs=0.2)
