@@ -13,7 +13,7 @@ from transfer_cvx.data.containers import check_width, column_order, varies
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
 from transfer_cvx.data.family import Family, family_named
-from transfer_cvx.data.passes import K, Pass, deviance, settled
+from transfer_cvx.data.passes import K, Pass, settled
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.scan import scan
@@ -270,7 +270,7 @@ class Worked:
 
     @classmethod
     def of(cls, own: Expansion, unit: float, rows: Sample) -> "Worked":
-        return cls(_scanned([own.working(rows, unit)])[0], deviance(own, rows))
+        return cls(_scanned([own.working(rows, unit)])[0], own.deviance(rows))
 
     def __add__(self, other: "Worked") -> "Worked":
         return Worked(self.moments + other.moments, self.deviance + other.deviance)

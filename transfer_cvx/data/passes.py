@@ -1,13 +1,8 @@
 """Newton's method for a likelihood, where each step costs a pass over the rows."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-import numpy as np
-
-from transfer_cvx.data.containers import spans, stored_width
-from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import MOST_PASSES, Expansion
 
 if TYPE_CHECKING:
@@ -47,19 +42,5 @@ def settled(
     return {key: (own, found.moments) for key, (own, found) in best.items()}
 
 
-def deviance(own: Expansion, sample: Sample) -> float:
-    """The weighted sum over the rows."""
-    total = 0.0
-    for span in spans(sample.count, stored_width(sample.X)):
-        rows = sample.read(span)
-        eta = rows.X @ own.coef + own.intercept + (0 if rows.offset is None else rows.offset)
-        each = own.family.deviance(rows.y, own.family.mean(eta))
-        total += float(np.sum(each if rows.weight is None else each * rows.weight))
-    return total
-
-
 def _retreat(start: Expansion, end: Expansion) -> Expansion:
-    shift, step = end.intercept - start.intercept, end.coef - start.coef
-    return replace(
-        start, intercept=start.intercept + RETREAT * shift, coef=start.coef + RETREAT * step
-    )
+    return start.moved(end.intercept - start.intercept, end.coef - start.coef, RETREAT)
