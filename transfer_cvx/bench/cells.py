@@ -3,10 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+
+from transfer_cvx.bench.ratios import Contrast, Ratio
+from transfer_cvx.bench.scores import SCORES
 
 REFERENCE = "target-only"
 
@@ -37,7 +40,8 @@ class Trial:
 
     `difference` is the risk less that of "target-only". The pool variances are the part of each
     mean's sampling variance that is due to having finitely many target rows to hold out, which
-    further draws do not reduce.
+    further draws do not reduce. `contrast` is with "target-only", and `contrast_to_first` with the
+    run's first method. `scores` and `calibration` are those of held-out `Predictions`.
     """
 
     case: Case
@@ -50,6 +54,10 @@ class Trial:
     bound: float | None = None
     seconds: float | None = None
     error: str | None = None
+    contrast: Contrast | None = None
+    contrast_to_first: Contrast | None = None
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
+    calibration: list[list[float]] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,12 @@ class Cell:
     seconds : float
         Median time of a fit.
     errors : dict of message to count
+    ratio, ratio_to_first : Ratio
+        The risk over that of "target-only", and of the run's first method, on a typical draw.
+    scores : dict of name to float
+        Medians of the family's scores on held-out rows.
+    calibration : list of (float, float)
+        Mean prediction and mean y, in each tenth of every draw's held-out rows by prediction.
     """
 
     case: Case
@@ -87,13 +101,21 @@ class Cell:
     within_bound: float | None
     seconds: float | None
     errors: dict[str, int]
+    ratio: Ratio | None
+    ratio_to_first: Ratio | None
+    scores: dict[str, float]
+    calibration: list[tuple[float, float]]
 
     def record(self) -> dict[str, Any]:
-        """A flat dictionary, with None for an infinite bound."""
+        """A flat dictionary, with the same keys for every cell and None for infinity."""
         fields = asdict(self)
-        return {**fields.pop("case"), **fields} | (
-            {"bound": None} if self.bound == math.inf else {}
-        )
+        fields = {**fields.pop("case"), **fields}
+        for name in ("ratio", "ratio_to_first"):
+            keys = name, f"{name}_low", f"{name}_high"
+            fields.update(zip(keys, fields.pop(name) or [None] * 3, strict=True))
+        scores = fields.pop("scores")
+        fields |= {name: scores.get(name) for names in SCORES.values() for name in names}
+        return {key: None if value == math.inf else value for key, value in fields.items()}
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -127,11 +149,23 @@ def cell_of(trials: Sequence[Trial]) -> Cell:
         within_bound=_of(np.mean, _column(bounded, "risk") <= _column(bounded, "bound")),
         seconds=_of(np.median, _column(done, "seconds")),
         errors=dict(Counter(t.error for t in trials if t.error is not None)),
+        ratio=Ratio.of([t.contrast for t in done if t.contrast]),
+        ratio_to_first=Ratio.of([t.contrast_to_first for t in done if t.contrast_to_first]),
+        scores={
+            name: float(np.median([t.scores[name] for t in done if name in t.scores]))
+            for name in dict.fromkeys(name for t in done for name in t.scores)
+        },
+        calibration=_calibration([t.calibration for t in done if t.calibration]),
     )
 
 
-def _column(trials: Sequence[Trial], field: str) -> Any:
-    return np.array([getattr(trial, field) for trial in trials], float)
+def _calibration(sums: Sequence[list[list[float]]]) -> list[tuple[float, float]]:
+    bins = np.sum(sums, axis=0).T.tolist() if sums else []
+    return [(mean / weight, y / weight) for weight, mean, y in bins if weight]
+
+
+def _column(trials: Sequence[Trial], name: str) -> Any:
+    return np.array([getattr(trial, name) for trial in trials], float)
 
 
 def _of(statistic: Callable[..., Any], values: Any, *args: float) -> float | None:

@@ -1,16 +1,17 @@
 """What a scenario hands to each method, and what makes something a scenario or a method."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.bench.scores import Predictions
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.data.moments import FEWEST_SPARE, Moments
-from transfer_cvx.data.sample import Rows
+from transfer_cvx.data.sample import Rows, Sample
 
 STRUCTURE = ("sample_group", "sample_time")
 
@@ -31,6 +32,11 @@ class Draw:
         From a fitted model to a theorem's bound on its risk, or to None if none applies.
     design_effect : callable
         From held-out losses to the number of them that are worth one independent loss.
+    family : {"gaussian", "binomial", "poisson"}
+    predictions : callable, optional
+        From a fitted model to its `Predictions` of held-out rows, for scores beside the risk.
+    of_sources : dict
+        Work on the sources alone, kept for every method and draw that has the same ones.
     """
 
     sources: Mapping[str, Rows | Moments]
@@ -39,6 +45,9 @@ class Draw:
     pool: int = 1
     bound: Callable[[Any], float | None] | None = None
     design_effect: Callable[[Array], float] = lambda losses: 1.0
+    family: str = "gaussian"
+    predictions: Callable[[Any], Predictions] | None = None
+    of_sources: dict[str, Any] = field(default_factory=dict)
 
     def source_moments(self) -> dict[str, Moments]:
         return {
@@ -72,6 +81,11 @@ class Draw:
             weights = np.concatenate([relative_weights(d) / _inflation(d) for d in domains])
         X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
         return Rows(X, y, weights, *(_stacked(domains, name) for name in STRUCTURE)), labels
+
+
+def sample_of(rows: Rows) -> Sample:
+    """The rows of positive weight, checked and as arrays."""
+    return Sample.of(*rows).select().read_finite()
 
 
 def _stacked(domains: Sequence[Rows], name: str) -> NDArray[Any] | None:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.bench.draw import Draw, relative_weights
-from transfer_cvx.bench.methods import least_squares
+from transfer_cvx.bench.baselines import best_fit
+from transfer_cvx.bench.draw import Draw, relative_weights, sample_of
+from transfer_cvx.bench.scores import LOSS_NAMES, Predictions, predicted_mean
 from transfer_cvx.bench.splits import Split, split_of
 from transfer_cvx.data.containers import check_features
+from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows, Sample, take_rows
 
@@ -33,6 +35,8 @@ class Holdout:
     excess : bool
         Subtract the error of the best linear fit to the held-out rows, which leaves the excess
         risk. That fit flatters itself unless held-out rows far outnumber features.
+    family : {"gaussian", "binomial", "poisson"}
+        The loss is squared error, log loss or deviance. A binomial y is 0 or 1.
 
     Examples
     --------
@@ -47,8 +51,11 @@ class Holdout:
     target: Rows
     n_target: int
     excess: bool = False
+    family: str = "gaussian"
 
     def __post_init__(self) -> None:
+        if family := family_named(self.family):
+            family.check(self._pool.y)
         if not 1 <= self.n_target < len(self._pool.y):
             raise ValueError(
                 f"n_target is {self.n_target}, but the target has {len(self._pool.y)} rows; "
@@ -72,7 +79,14 @@ class Holdout:
 
     @property
     def measure(self) -> str:
-        return "excess risk on held-out rows" if self.excess else "held-out mean squared error"
+        loss = LOSS_NAMES[self.family]
+        if self.excess:
+            return f"excess {'risk' if self.family == 'gaussian' else loss} on held-out rows"
+        return f"held-out {loss}"
+
+    @cached_property
+    def _of_sources(self) -> dict[str, Any]:
+        return {}
 
     @cached_property
     def _pool(self) -> Rows:
@@ -86,15 +100,25 @@ class Holdout:
     def draw(self, rng: np.random.Generator) -> Draw:
         parts = self.split.parts(self.n_target, rng)
         train, test = take_rows(self._pool, parts.train), take_rows(self._pool, parts.test)
-        weights = relative_weights(test)
+        rows, weights = sample_of(test), relative_weights(test)
+        exposure = 1.0 if rows.offset is None else np.exp(rows.offset)
 
-        def errors(model: Any) -> Array:
-            return weights * (test.y - np.ravel(model.predict(test.X))) ** 2
+        def predictions(model: Any) -> Predictions:
+            mean = predicted_mean(model, test.X) * exposure
+            return Predictions(self.family, test.y, mean, weights)
 
-        floor = errors(least_squares(Moments.from_arrays(*test))) if self.excess else 0.0
-        effect = partial(self.split.design_effect, parts.test)
+        floor: Array | float = 0.0
+        if self.excess:
+            floor = predictions(best_fit([rows], family_named(self.family))).losses()
         return Draw(
-            self.sources, train, lambda model: errors(model) - floor, parts.pool, None, effect
+            self.sources,
+            train,
+            lambda model: predictions(model).losses() - floor,
+            parts.pool,
+            design_effect=partial(self.split.design_effect, parts.test),
+            family=self.family,
+            predictions=predictions,
+            of_sources=self._of_sources,
         )
 
 

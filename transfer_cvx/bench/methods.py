@@ -1,58 +1,77 @@
-"""The estimators that the harness compares."""
+"""The estimators that the harness compares. Each fits the family of the draw that it is given."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.linear_model import RidgeCV
 from sklearn.utils.validation import has_fit_parameter
 
-from transfer_cvx._typing import Array
-from transfer_cvx.bench.draw import STRUCTURE, Draw, Method, relative_weights
-from transfer_cvx.data.moments import Moments, pool
-from transfer_cvx.data.sample import Rows
+from transfer_cvx.bench.baselines import Domain, Linear, best_fit, moments_of, ridge, with_offset
+from transfer_cvx.bench.draw import STRUCTURE, Draw, Method, sample_of
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.family import family_named
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.estimators.likelihood import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.estimators.regressor import TransferRegressor
-from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.estimators.single import OneTarget
+from transfer_cvx.linear import pipeline
+from transfer_cvx.linear.settings import Settings
 
-RIDGE_PENALTIES = np.logspace(-2, 5, 22)
-
-
-@dataclass(frozen=True)
-class Linear:
-    intercept_: float
-    coef_: Array
-
-    def predict(self, X: Array) -> Array:
-        return self.intercept_ + X @ self.coef_
+ESTIMATORS: dict[str, type[OneTarget]] = {
+    "gaussian": TransferRegressor,
+    "binomial": TransferLogisticRegression,
+    "poisson": TransferPoissonRegressor,
+}
 
 
-def least_squares(moments: Moments) -> Linear:
-    """The best fit with an intercept; of several, the least in standard units."""
-    frame = Frame.around(moments, None, intercept=True)
-    return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
+def transfer(draw: Draw, **parameters: Any) -> OneTarget:
+    """The family's transfer estimator with these arguments, fitted."""
+    domains = Domains.given(draw.sources, draw.target)
+    result = pipeline.fit(domains, Settings(family=draw.family, **parameters))
+    return ESTIMATORS[draw.family].from_result(result, **parameters)
 
 
 def source_only(draw: Draw) -> Linear:
-    return least_squares(pool(list(draw.source_moments().values())))
+    if "fit" not in draw.of_sources:
+        draw.of_sources["fit"] = best_fit(_sources(draw), family_named(draw.family))
+    return draw.of_sources["fit"]
 
 
 def target_only(draw: Draw) -> Linear:
-    return least_squares(Moments.from_arrays(*draw.target))
+    return best_fit([sample_of(draw.target)], family_named(draw.family))
 
 
 def pooled(draw: Draw) -> Linear:
-    return least_squares(pool([*draw.source_moments().values(), Moments.from_arrays(*draw.target)]))
+    return best_fit([*_sources(draw), sample_of(draw.target)], family_named(draw.family))
+
+
+def pooled_with_indicator(draw: Draw) -> Linear:
+    """Pooled, with one more feature that is 1 on the target's rows."""
+    sources = [_with_constant(source, 0) for source in _sources(draw)]
+    fit = best_fit([*sources, _with_constant(sample_of(draw.target), 1)], family_named(draw.family))
+    return Linear(fit.intercept_ + fit.coef_[-1], fit.coef_[:-1], fit.family)
+
+
+def recalibrated(draw: Draw, slope: bool = True) -> Linear:
+    """a + (1 + b) s,  for the source's linear predictor s. The target fits a, and b if `slope`."""
+    source, rows = source_only(draw), sample_of(draw.target)
+    score = source.linear_predictor(rows.X)
+    rows = replace(with_offset(rows, score), X=slope * score[:, None], feature_names=None)
+    fit = best_fit([rows], source.family)
+    factor = 1 + fit.coef_[0]
+    return Linear(fit.intercept_ + factor * source.intercept_, factor * source.coef_, fit.family)
 
 
 def target_ridge(draw: Draw) -> Linear:
-    return _ridge(draw.target, Linear(0.0, np.zeros(draw.target.X.shape[1])))
+    rows = sample_of(draw.target)
+    return ridge(rows, Linear(0.0, np.zeros(rows.n_features), family_named(draw.family)))
 
 
 def ridge_to_source(draw: Draw) -> Linear:
-    return _ridge(draw.target, source_only(draw))
+    return ridge(sample_of(draw.target), source_only(draw))
 
 
 def as_method(method: Any) -> Method:
@@ -63,30 +82,47 @@ def as_method(method: Any) -> Method:
 def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     model = clone(estimator, safe=False)
     if hasattr(model, "fit_moments") and not draw.is_uniform():
-        return model.fit_moments(draw.source_moments(), draw.target)
+        return model.fit_moments(draw.sources, draw.target)
     rows, domain = draw.stacked()
     taken = ["sample_weight", *(name for name in STRUCTURE if has_fit_parameter(model, name))]
     extra = {name: column for name in taken if (column := getattr(rows, name)) is not None}
     return model.fit(rows.X, rows.y, sample_domain=domain, **extra)
 
 
-def _ridge(rows: Rows, prior: Linear) -> Linear:
-    """Shrink the slopes towards `prior`, in standard units, by leave-one-out."""
-    scale = np.where(np.ptp(rows.X, axis=0) > 0, rows.X.std(axis=0), np.inf)
-    ridge = RidgeCV(RIDGE_PENALTIES).fit(
-        rows.X / scale, rows.y - prior.predict(rows.X), relative_weights(rows)
-    )
-    return Linear(prior.intercept_ + ridge.intercept_, prior.coef_ + ridge.coef_ / scale)
+def _sources(draw: Draw) -> list[Domain]:
+    """A likelihood needs their rows, and least squares only their moments."""
+    if "domains" not in draw.of_sources:
+        given = [s if isinstance(s, Moments) else sample_of(s) for s in draw.sources.values()]
+        draw.of_sources["domains"] = (
+            [*map(moments_of, given)] if draw.family == "gaussian" else given
+        )
+    return draw.of_sources["domains"]
+
+
+def _with_constant(domain: Domain, value: float) -> Domain:
+    """The domain with one more feature, which is `value` on every row."""
+    if isinstance(domain, Moments):
+        scatter = np.insert(np.insert(domain.scatter, -1, 0, axis=0), -1, 0, axis=1)
+        mean = np.insert(domain.mean, -1, value)
+        return replace(domain, mean=mean, scatter=scatter, feature_names=None)
+    X = np.column_stack([as_dense(domain.X), np.full(domain.count, value)])
+    return replace(domain, X=X, feature_names=None)
 
 
 METHODS: dict[str, Any] = {
-    "auto": TransferRegressor(),
-    "weak": TransferRegressor(method="weak"),
-    "strong": TransferRegressor(method="strong"),
+    "auto": transfer,
+    "weak": partial(transfer, method="weak"),
+    "strong": partial(transfer, method="strong"),
     "source-only": source_only,
     "target-only": target_only,
     "pooled": pooled,
+    "pooled + indicator": pooled_with_indicator,
+    "new intercept": partial(recalibrated, slope=False),
+    "recalibrated": recalibrated,
     "target ridge": target_ridge,
     "ridge to source": ridge_to_source,
 }
 BASIC_METHODS = {name: METHODS[name] for name in ("auto", "source-only", "target-only", "pooled")}
+USUAL_METHODS = BASIC_METHODS | {
+    name: METHODS[name] for name in ("pooled + indicator", "new intercept", "recalibrated")
+}

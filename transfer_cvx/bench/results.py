@@ -41,6 +41,8 @@ class Results:
     def to_csv(self) -> str:
         """One line for each cell."""
         records = [c.record() | {"errors": "; ".join(c.errors)} for c in self.cells]
+        for record in records:
+            del record["calibration"]
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(records[0])

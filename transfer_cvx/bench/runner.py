@@ -15,6 +15,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.bench.cells import REFERENCE, Case, Trial
 from transfer_cvx.bench.draw import Draw, Method, Scenario, Sweep
 from transfer_cvx.bench.methods import METHODS, as_method
+from transfer_cvx.bench.ratios import Contrast
 from transfer_cvx.bench.results import Results
 
 DRAWS_PER_TASK = 25
@@ -30,6 +31,7 @@ def run(
     seed: int = 0,
     jobs: int = 1,
     progress: bool = False,
+    default: Mapping[str, Any] = METHODS,
 ) -> Results:
     """Compare methods on paired draws. A fit that fails is recorded, and the run goes on.
 
@@ -38,7 +40,7 @@ def run(
     scenarios : iterable of Simulation, Holdout, Sweep or your own Scenario
     methods : mapping of name to estimator or function, optional
         An estimator's `fit` takes `sample_domain`; a function takes a `Draw` and returns a fitted
-        model. Each is compared with the one named "target-only". The default is `METHODS`.
+        model. Each is compared with the one named "target-only".
     repeats : int
         Draws of each scenario.
     seed : int
@@ -47,6 +49,8 @@ def run(
         Processes; -1 for one per core.
     progress : bool
         Show a bar if standard error is a terminal.
+    default : mapping like `methods`
+        With no `methods`, those for a scenario that has none of its own.
 
     Examples
     --------
@@ -61,7 +65,13 @@ def run(
             "a seed of at least 0, and jobs of at least 1 (or -1 for every core)."
         )
     tasks = [
-        (case, scenario, methods, seed, range(repeats)[start : start + DRAWS_PER_TASK])
+        (
+            case,
+            scenario,
+            methods or getattr(scenario, "methods", default),
+            seed,
+            range(repeats)[start : start + DRAWS_PER_TASK],
+        )
         for case, scenario in _cases(scenarios)
         for start in range(0, repeats, DRAWS_PER_TASK)
     ]
@@ -87,9 +97,8 @@ def _cases(scenarios: Iterable[Scenario | Sweep]) -> list[tuple[Case, Scenario]]
 
 
 def _run_draws(
-    case: Case, scenario: Scenario, methods: Mapping[str, Any] | None, seed: int, numbers: range
+    case: Case, scenario: Scenario, methods: Mapping[str, Any], seed: int, numbers: range
 ) -> list[Trial]:
-    methods = methods or getattr(scenario, "methods", METHODS)
     trials = []
     # Sums differ in their last digits with the number of threads, which `jobs` would change.
     with threadpool_limits(1):
@@ -100,7 +109,8 @@ def _run_draws(
                 for name, method in methods.items()
             }
             reference = fits[REFERENCE][1] if REFERENCE in fits else None
-            trials += [_paired(*fit, reference, draw) for fit in fits.values()]
+            first = next(iter(fits.values()))[1]
+            trials += [_paired(*fit, reference, first, draw) for fit in fits.values()]
     return trials
 
 
@@ -114,17 +124,37 @@ def _attempt(trial: Trial, method: Method, draw: Draw) -> tuple[Trial, Array | N
             raise ValueError("The predictions are not all finite.")
     except Exception as error:  # whatever a user's estimator raises is a result
         return replace(trial, error=f"{type(error).__name__}: {error}"), None
+    if draw.predictions:
+        found = draw.predictions(model)
+        trial = replace(trial, scores=found.scores(), calibration=found.calibration())
     bound = draw.bound(model) if draw.bound else None
     variance = draw.pool_variance(losses)
     risk = float(losses.mean())
     return replace(trial, risk=risk, pool_variance=variance, seconds=seconds, bound=bound), losses
 
 
-def _paired(trial: Trial, losses: Array | None, reference: Array | None, draw: Draw) -> Trial:
-    if losses is None or reference is None:
+def _paired(
+    trial: Trial, losses: Array | None, reference: Array | None, first: Array | None, draw: Draw
+) -> Trial:
+    if losses is None:
         return trial
-    gaps = losses - reference
-    if abs(gaps).sum() <= TIE * abs(reference).sum():
+    if first is not None:
+        trial = replace(trial, contrast_to_first=_contrast(losses, first, draw))
+    if reference is None:
+        return trial
+    trial = replace(trial, contrast=_contrast(losses, reference, draw))
+    if _tied(losses, reference):
         return replace(trial, difference=0.0)
+    gaps = losses - reference
     variance = draw.pool_variance(gaps)
     return replace(trial, difference=float(gaps.mean()), difference_pool_variance=variance)
+
+
+def _contrast(losses: Array, others: Array, draw: Draw) -> Contrast:
+    return (
+        Contrast(0.0) if _tied(losses, others) else Contrast.of(losses, others, draw.pool_variance)
+    )
+
+
+def _tied(losses: Array, others: Array) -> bool:
+    return bool(abs(losses - others).sum() <= TIE * abs(others).sum())

@@ -12,11 +12,15 @@ from scipy.linalg import block_diag, toeplitz
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw
+from transfer_cvx.bench.scores import LOSS_NAMES, loss, predicted_mean
+from transfer_cvx.data.family import Family, family_named
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.theory import LinearPair
 
 CORRELATION = 0.5  # between neighbouring features in the target
-SIGNAL = 4.0  # variance of the target's best predictor; the noise has variance 1
+# The mean and variance of the target's best linear predictor. Gaussian noise has variance 1.
+SIGNALS = {"gaussian": (0.0, 4.0), "binomial": (-1.0, 2.0), "poisson": (0.0, 0.5)}
+NODES = 48  # of Gauss-Hermite quadrature, in each of two dimensions
 ShiftKind = Literal["dense", "sparse", "intercept"]
 Noise = Literal["gaussian", "heavy", "heteroscedastic", "misspecified"]
 SHIFT_KINDS = get_args(ShiftKind)
@@ -33,7 +37,7 @@ NOISES: dict[Noise, Callable[[Generator, Array], Array]] = {
 
 @dataclass(frozen=True)
 class Simulation:
-    """Gaussian features and a linear response. Each draw has new coefficients and new rows.
+    """Gaussian features and a linear predictor. Each draw has new coefficients and new rows.
 
     Parameters
     ----------
@@ -42,6 +46,7 @@ class Simulation:
         `n_source` is the number of rows in each source.
     shift : float
         Excess target risk of the source's best predictor, in units of the noise variance.
+        In any family it is the mean squared difference of the two linear predictors.
     shift_kind : {"dense", "sparse", "intercept"}
         Whether all slopes, two slopes or the intercept differ.
     covariance_ratio : float
@@ -52,6 +57,8 @@ class Simulation:
         Heavy is Student's t with 3 degrees of freedom; misspecified has a quadratic term.
     other_shifts : tuple of float
         One more source for each.
+    family : {"gaussian", "binomial", "poisson"}
+        The last two have no other noise than their own.
 
     Examples
     --------
@@ -70,13 +77,18 @@ class Simulation:
     blind: int = 0
     noise: Noise = "gaussian"
     other_shifts: tuple[float, ...] = ()
+    family: str = "gaussian"
 
-    measure = "exact excess risk"
+    @property
+    def measure(self) -> str:
+        return f"exact excess {'risk' if self.family == 'gaussian' else LOSS_NAMES[self.family]}"
 
     def __post_init__(self) -> None:
         rules = {
             f"shift_kind among {SHIFT_KINDS}": self.shift_kind in SHIFT_KINDS,
             f"noise among {tuple(NOISES)}": self.noise in NOISES,
+            f"family among {tuple(SIGNALS)}": self.family in SIGNALS,
+            "noise only to the gaussian family": "gaussian" in (self.family, self.noise),
             "sizes of at least 1": min(self.n_source, self.n_target, self.n_features) >= 1,
             "shifts of at least 0": all(s >= 0 for s in (self.shift, *self.other_shifts)),
             "a covariance_ratio of at least 1": self.covariance_ratio >= 1,
@@ -95,7 +107,9 @@ class Simulation:
         source_root = (shrinkage[:, None] * target_root)[: d - self.blind]
         target_cov, source_cov = (block_diag(1, r.T @ r) for r in (target_root, source_root))
 
-        w = _scaled(np.append(0, rng.standard_normal(d)), target_cov, SIGNAL)
+        level, signal = SIGNALS[self.family]
+        w = _scaled(np.append(0, rng.standard_normal(d)), target_cov, signal)
+        w[0] = level
         source_ws = [
             w + _scaled(self._direction(rng), target_cov, shift)
             for shift in (self.shift, *self.other_shifts)
@@ -107,6 +121,9 @@ class Simulation:
             f"source {k + 1}": self._rows(source_rngs[k], self.n_source, source_root, source_w)
             for k, source_w in enumerate(source_ws)
         }
+        if family := family_named(self.family):
+            risk = partial(exact_divergence, family, target_root, w)
+            return Draw(sources, target, risk, family=self.family)
         pair = LinearPair(source_cov, source_ws[0], target_cov, w)
         bound = None if self.other_shifts else partial(theorem_bound, pair)
         return Draw(sources, target, partial(exact_risk, pair), bound=bound)
@@ -120,18 +137,42 @@ class Simulation:
     def _rows(self, rng: Generator, n: int, root: Array, w: Array) -> Rows:
         factors = rng.standard_normal((n, len(root)))
         X = factors @ root
-        return Rows(X, w[0] + X @ w[1:] + NOISES[self.noise](rng, factors[:, 0]))
+        eta = w[0] + X @ w[1:]
+        if family := family_named(self.family):
+            mean = family.mean(eta)
+            y = rng.poisson(mean) if self.family == "poisson" else rng.binomial(1, mean)
+            return Rows(X, y.astype(float))
+        return Rows(X, eta + NOISES[self.noise](rng, factors[:, 0]))
 
 
 def exact_risk(pair: LinearPair, model: Any) -> float:
-    """The excess target risk of any linear model, whose coefficients are read off `predict`."""
+    """The excess target risk of any linear model."""
     d = len(pair.target.center) - 1
+    return pair.target_excess_risk(_coefficients(lambda X: np.ravel(model.predict(X)), d))
+
+
+def exact_divergence(family: Family, root: Array, w: Array, model: Any) -> float:
+    """A model's excess loss, which is its loss with the true mean in the place of y.
+
+    The true linear predictor and the model's are jointly Gaussian, so this is a double integral.
+    """
+    step = 0.1  # so short that probabilities do not round to 0 or 1
+    fitted = _coefficients(lambda X: family.link(predicted_mean(model, step * X)), len(w) - 1)
+    loadings = np.linalg.qr(root @ np.column_stack([w[1:], fitted[1:] / step]), mode="r")
+    nodes, weights = np.polynomial.hermite_e.hermegauss(NODES)
+    grid = np.dstack(np.meshgrid(nodes, nodes))[..., : len(loadings)]
+    true, ours = family.mean(grid @ loadings + [w[0], fitted[0]]).T
+    return float(weights @ loss(family.name, true, ours) @ weights) / (2 * math.pi)
+
+
+def _coefficients(linear: Callable[[Array], Array], d: int) -> Array:
+    """The intercept and slopes of a function of d features."""
     probe = np.cos(np.arange(1.0, d + 1))
-    at = np.ravel(model.predict(np.vstack([np.zeros(d), np.eye(d), probe])))
+    at = linear(np.vstack([np.zeros(d), np.eye(d), probe]))
     intercept, slopes = at[0], at[1:-1] - at[0]
     if abs(intercept + probe @ slopes - at[-1]) > 1e-6 * abs(at).sum():
         raise ValueError("Exact risk needs a linear model; use Holdout to judge any other.")
-    return pair.target_excess_risk(np.append(intercept, slopes))
+    return np.append(intercept, slopes)
 
 
 def theorem_bound(pair: LinearPair, model: Any) -> float | None:

@@ -13,6 +13,8 @@ INTERCEPT_SHIFT = Simulation("intercept shift", shift=1, shift_kind="intercept")
 DENSE_SHIFT = Simulation("dense shift", shift=0.3)
 SPARSE_SHIFT = Simulation("sparse shift", shift=1, shift_kind="sparse")
 HARMFUL = Simulation("harmful source", shift=25)
+LOGISTIC = Simulation("logistic", n_target=100, shift=0.5, family="binomial")
+POISSON = Simulation("poisson", n_target=100, shift=0.1, family="poisson")
 MAIN_SWEEPS = (
     Sweep(DENSE_SHIFT, "shift", (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)),
     Sweep(DENSE_SHIFT, "n_target", (15, 30, 60, 120, 250, 500, 1000)),
@@ -31,9 +33,9 @@ def flights(target: str = "JFK", n_target: int = 60) -> Holdout:
 
 
 def quick_suite() -> list[Scenario | Sweep]:
-    """A few shifts, and real data."""
+    """A few shifts, real data, a yes/no outcome and counts."""
     shifts = [IDENTICAL, COVARIATE_SHIFT, INTERCEPT_SHIFT, DENSE_SHIFT, SPARSE_SHIFT, HARMFUL]
-    return [*shifts, *map(flights, ("EWR", "JFK", "LGA"))]
+    return [*shifts, *map(flights, ("EWR", "JFK", "LGA")), LOGISTIC, POISSON]
 
 
 def full_suite() -> list[Scenario | Sweep]:

@@ -110,6 +110,7 @@ def _details(cell: Cell) -> dict[str, str]:
         "90%": _number(cell.q90),
         "99%": _number(cell.q99),
         f"less {REFERENCE}": with_error(cell.difference, cell.difference_error) if rival else "-",
+        "ratio": _number(cell.ratio and cell.ratio.value) if rival else "-",
         "worse in": _share(cell.negative_transfer) if rival else "-",
         "bound": _number(cell.bound),
         "held in": _share(cell.within_bound),

@@ -6,10 +6,10 @@ from typing import Any
 
 EXAMPLES = """\
 examples:
-  transfer-cvx bench                     auto against source-only, target-only and pooled
+  transfer-cvx bench                     auto against pooling, recalibration and each domain alone
   transfer-cvx bench --details           with tails, paired differences and fit times
   transfer-cvx bench --full --report out.html
-  transfer-cvx bench --full --only harmful --csv results.csv
+  transfer-cvx bench --only logistic "heavy tails" --csv results.csv
 """
 
 
@@ -46,14 +46,14 @@ def run(args: argparse.Namespace) -> None:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError(f"--csv and --report both name {args.csv}; give each its own file")
     suite = bench.full_suite() if args.full else bench.quick_suite()
-    methods = None if args.full else bench.BASIC_METHODS
+    methods = bench.METHODS if args.full else bench.USUAL_METHODS
     if args.report and not args.full:  # its pictures need sweeps, and their bound Algorithm 1
         suite += bench.suites.MAIN_SWEEPS
-        methods = bench.BASIC_METHODS | {"weak": bench.METHODS["weak"]}
+        methods = methods | {"weak": bench.METHODS["weak"]}
     jobs = min(cpu_count(), 4) if args.full else 1  # a short run would not repay starting them
     results = bench.run(
-        _chosen(suite, args.only) if args.only else suite,
-        methods,
+        _chosen(suite, bench.full_suite(), args.only) if args.only else suite,
+        default=methods,
         repeats=args.repeats,
         seed=args.seed,
         jobs=jobs if args.jobs is None else args.jobs,
@@ -69,7 +69,10 @@ def run(args: argparse.Namespace) -> None:
     print(results.to_json().rstrip() if args.json else results.to_text(args.details))
 
 
-def _chosen(suite: list[Any], texts: list[str]) -> list[Any]:
+def _chosen(suite: list[Any], every: list[Any], texts: list[str]) -> list[Any]:
+    """The entries of `suite` that match, and those of `every` whose names it lacks."""
+    known = {entry.name for entry in suite}
+    suite = suite + [entry for entry in every if entry.name not in known]
     for text in texts:
         if not any(text.lower() in entry.name.lower() for entry in suite):
             names = ", ".join(dict.fromkeys(entry.name for entry in suite))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import textwrap
 from typing import Any
 
 from transfer_cvx.cli import describe, options
@@ -13,7 +14,7 @@ EXAMPLES = """\
 
 
 def add_parser(subparsers: Any) -> None:
-    summary = "test against source-only, target-only and pooled fits on held-out target rows"
+    summary = "test against pooling, recalibration and each domain alone, on held-out rows"
     parser = options.add_command(subparsers, "compare", summary, EXAMPLES)
     options.add_domains(parser)
     options.add_columns(parser)
@@ -23,31 +24,37 @@ def add_parser(subparsers: Any) -> None:
     option("--seed", type=int, default=0, metavar="N", help="of the splits (default: 0)")
     option("--jobs", type=int, default=1, metavar="N", help="processes, -1 for all (default: 1)")
     option("--json", action="store_true", help="print JSON in place of text")
-    option("--report", metavar="FILE", help="also write an HTML page with the learning curve")
+    option(
+        "--report",
+        metavar="FILE",
+        help="also write an HTML page with learning and calibration curves",
+    )
     options.add_estimator(parser)
     options.add_reading(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
-    from transfer_cvx.cli.comparison import SPLITS, learning_curve, verdict
+    from transfer_cvx.bench.verdict import footnotes, recommendation, score_tables, verdict
+    from transfer_cvx.cli.comparison import SPLITS, learning_curve
     from transfer_cvx.tables.output import write_text
 
     study = options.read_study(args, args.report)
     settings = {"repeats": args.repeats, "seed": args.seed, "jobs": args.jobs, "progress": True}
     results, split = learning_curve(study, options.parameters(args, study), args.sizes, **settings)
     read = [*describe.study_lines(study), f"Splits: {SPLITS[split]}"]
-    found = verdict(results, args.method)
+    found, (choice, advice) = verdict(results.cells), recommendation(results.cells)
     if args.report:
-        from transfer_cvx.report import render_page
+        from transfer_cvx.report import render_comparison
 
         title = f"Predicting {study.encoding.y} for {study.target_name}"
-        write_text(
-            args.report, render_page(results, title, notes=["\n".join(found), "\n".join(read)])
-        )
+        write_text(args.report, render_comparison(results, title, ["\n".join(read)]))
     if args.json:
-        record = {"verdict": found, "split": split, **json.loads(results.to_json())}
+        record = {"verdict": found, "recommended": choice, "recommendation": advice, "split": split}
+        record |= json.loads(results.to_json())
         print(json.dumps(record | describe.study_record(study), indent=2))
     else:
-        lines = [*read, "", *results.to_text().splitlines(), "", *found]
-        print(*map(describe.printable, lines), sep="\n")
+        main, *others = (str(table).splitlines() for table in score_tables(results.cells))
+        closing = textwrap.wrap(f"Recommendation: {advice}", 100)
+        blocks = [read, main + footnotes(results.cells), *others, found, closing]
+        print(*("\n".join(map(describe.printable, block)) for block in blocks), sep="\n\n")

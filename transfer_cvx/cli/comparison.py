@@ -1,21 +1,21 @@
-"""A study put through the benchmark harness, and what the outcome means."""
+"""A study put through the benchmark harness."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from transfer_cvx import bench
-from transfer_cvx.bench.cells import REFERENCE, Cell
 from transfer_cvx.bench.holdout import usable_rows
+from transfer_cvx.bench.methods import transfer
 from transfer_cvx.bench.results import Results
 from transfer_cvx.bench.splits import TRAIN_SHARE, split_of
-from transfer_cvx.bench.tables import with_error
+from transfer_cvx.bench.verdict import RIVALS
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.linear.route import may_be_wide
 from transfer_cvx.tables.domain import EncodedDomain
 from transfer_cvx.tables.study import Study
@@ -23,8 +23,6 @@ from transfer_cvx.tables.study import Study
 MIN_ROWS = 5
 SMALLEST = 10
 POINTS = 5
-# Ridge shows how much of a gain over least squares needs no source, only shrinkage.
-RIVALS = ("source-only", "target-only", "pooled", "target ridge")
 SPLITS = {
     "rows": "random target rows train, and the others test",
     "groups": "random groups train, and the other groups test",
@@ -66,27 +64,12 @@ def learning_curve(
     if not sources:
         raise ValueError("every row belongs to the target, so there is no source to compare")
     rivals = {name: bench.METHODS[name] for name in RIVALS}
-    holdout = bench.Holdout(str(study.target_name), sources, target, sizes[-1])
-    methods = {parameters["method"]: TransferRegressor(**parameters), **rivals}
+    arguments = dict(parameters)
+    family = arguments.pop("family", "gaussian")
+    holdout = bench.Holdout(str(study.target_name), sources, target, sizes[-1], family=family)
+    methods = {parameters["method"]: partial(transfer, **arguments), **rivals}
     results = bench.run([bench.Sweep(holdout, "n_target", sizes)], methods, **settings)
     for cell in results.cells:
         if cell.method not in rivals and cell.mean is None:
             raise ValueError(f"every fit failed: {next(iter(cell.errors))}")
     return results, split.cause
-
-
-def verdict(results: Results, method: str) -> list[str]:
-    """A sentence for each size, on `method` against the target's own least squares."""
-    return [_sentence(cell) for cell in results.cells if cell.method == method]
-
-
-def _sentence(cell: Cell) -> str:
-    head = f"With {cell.case.value:,} target rows, {cell.method}"
-    if cell.difference is None or cell.difference_error is None:
-        return f"{head} could not be compared with {REFERENCE}."
-    if abs(cell.difference) <= 2 * cell.difference_error:
-        relation = "cannot be told from"
-    else:
-        relation = "beats" if cell.difference < 0 else "loses to"
-    gap = with_error(cell.difference, cell.difference_error)
-    return f"{head} {relation} {REFERENCE} (paired difference {gap})."

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from transfer_cvx.bench.cells import Cell
 from transfer_cvx.bench.results import Results
 from transfer_cvx.bench.tables import TextTable, detail_tables, failure_notes, means_table, panels
-from transfer_cvx.report.pictures import new_figure, plot_sweep
+from transfer_cvx.bench.verdict import RIVALS, footnotes, recommendation, score_tables, verdict
+from transfer_cvx.report.pictures import new_figure, plot_calibration, plot_scores, plot_sweep
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
@@ -32,8 +33,9 @@ pre { white-space: pre-wrap; background: #f5f5f5; padding: .8rem; }
 """
 LEGEND = (
     "Lower is better, and the least mean in each row is bold. Every method is fitted to the same "
-    "draws. In the details, “less target-only” is the paired difference from the target's own fit "
-    "and “worse in” the share of draws on which it is positive."
+    "draws. In the details, “less target-only” is the paired difference from the target's own fit, "
+    "“ratio” the risk over that fit's on a typical draw, "
+    "and “worse in” the share of draws on which it is greater."
 )
 BOUND = (
     "The bound is Theorem 1's, at the true sizes of each draw's confidence sets; its median is "
@@ -66,18 +68,62 @@ def render_page(
     True
     """
     parts = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"{_tag('title', title)}<style>{STYLE}</style></head><body>{_tag('h1', title)}",
-        *(_tag("pre" if "\n" in note else "p", note) for note in notes),
+        *map(_note, notes),
         _tag("p", f"{LEGEND} Seed {results.seed}."),
         _tag("p", BOUND) if any(cell.bound for cell in results.cells) else "",
         *(_tag("p", note, "failure") for note in failure_notes(results.cells)),
         *(part for cells in panels(results.cells) for part in _panel(cells)),
     ]
-    for caption, figure in (figures or {}).items():
-        parts.append(f"<figure>{_image(figure, caption)}{_tag('figcaption', caption)}</figure>")
-    return "\n".join([*parts, "</body></html>\n"])
+    parts += [_figure(figure, caption) for caption, figure in (figures or {}).items()]
+    return _page(title, parts)
+
+
+def render_comparison(results: Results, title: str, notes: Sequence[str] = ()) -> str:
+    """The page of `compare`: its recommendation, then the evidence, then the `notes`."""
+    cells = results.cells
+    largest = [cell for cell in cells if cell.case == cells[-1].case]
+    (curve, (curve_axes,)), (bins, (bin_axes,)) = new_figure(), new_figure()
+    plot_scores(curve_axes, cells)
+    plot_calibration(bin_axes, largest)
+    parts = [
+        _tag("p", recommendation(cells)[1], "best"),
+        _list(verdict(cells)),
+        _figure(curve, "Error on held-out target rows. Lower is better."),
+        _figure(
+            bins,
+            f"Held-out rows in tenths by prediction, after training on {largest[0].case.value:,} "
+            "target rows. Points above the diagonal are predicted too low.",
+        ),
+        *(_tag("h2", table.title) + _table(table) for table in score_tables(cells)),
+        *(_tag("p", note) for note in footnotes(cells)),
+        _tag("h2", "The rivals and the data"),
+        _list([f"{name}: {meaning}" for name, meaning in RIVALS.items()]),
+        *map(_note, notes),
+        _tag("p", f"Every method is fitted to the same splits. Seed {results.seed}."),
+        *_details(cells),
+    ]
+    return _page(title, parts)
+
+
+def _page(title: str, parts: Sequence[str]) -> str:
+    head = [
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"{_tag('title', title)}<style>{STYLE}</style></head><body>{_tag('h1', title)}",
+    ]
+    return "\n".join([*head, *parts, "</body></html>\n"])
+
+
+def _note(text: str) -> str:
+    return _tag("pre" if "\n" in text else "p", text)
+
+
+def _list(items: Sequence[str]) -> str:
+    return f"<ul>{''.join(_tag('li', item) for item in items)}</ul>"
+
+
+def _figure(figure: Figure, caption: str) -> str:
+    return f"<figure>{_image(figure, caption)}{_tag('figcaption', caption)}</figure>"
 
 
 def _panel(cells: Sequence[Cell]) -> Iterator[str]:
@@ -88,6 +134,10 @@ def _panel(cells: Sequence[Cell]) -> Iterator[str]:
         plot_sweep(axes, cells)
         yield _image(figure, means.title)
     yield _table(means)
+    yield from _details(cells)
+
+
+def _details(cells: Sequence[Cell]) -> Iterator[str]:
     yield "<details><summary>Details: tails, paired differences, bounds and times</summary>"
     for table in detail_tables(cells):
         yield _tag("h3", table.title) + _table(table)

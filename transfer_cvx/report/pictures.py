@@ -1,7 +1,7 @@
 """Each picture is drawn on axes that the caller gives, so no global state is touched."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -12,6 +12,7 @@ from matplotlib.ticker import LogFormatter, NullFormatter
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.cells import Cell, grouped
+from transfer_cvx.bench.verdict import LABELS, main_score
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.theory import LinearPair
 
@@ -24,10 +25,19 @@ STYLES: dict[str, dict[str, Any]] = {
     "source-only": {"color": SOURCE, "marker": "s"},
     "target-only": {"color": TARGET, "marker": "D"},
     "pooled": {"color": "#CC79A7", "marker": "x", "linestyle": "--"},
+    "pooled + indicator": {"color": "#7B3294", "marker": "P", "linestyle": "--"},
+    "new intercept": {"color": "#8C510A", "marker": "<", "linestyle": "-."},
+    "recalibrated": {"color": "#01665E", "marker": ">", "linestyle": "-."},
     "target ridge": {"color": "#56B4E9", "marker": "+", "linestyle": "--"},
     "ridge to source": {"color": GREY, "marker": "1", "linestyle": "--"},
 }
-OTHER_COLOURS = ("#7B3294", "#8C510A", "#01665E", "#B2182B")
+OTHER_COLOURS = ("#B2182B", "#4D9221", "#542788", "#BF812D")
+BESIDE: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "loc": "upper left",
+    "bbox_to_anchor": (1, 1),
+}
 AXES = {
     "shift": "shift: excess target risk of the source's best fit",
     "n_target": "target rows",
@@ -43,13 +53,11 @@ def new_figure(columns: int = 1, width: float = 7.5) -> tuple[Figure, list[Axes]
 
 def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
     """Mean risk along one sweep, with a standard error either side and the theorem's bound."""
-    colours = cycle(OTHER_COLOURS)
-    for method, line in grouped(cells, lambda cell: cell.method).items():
+    for method, line, style in _styled(cells):
         x, mean, error = np.array(
             [(cell.case.value, cell.mean, cell.standard_error) for cell in line], float
         ).T
-        style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
-        axes.plot(x, mean, label=_literal(method), markersize=4, **{"linewidth": 1.3, **style})
+        axes.plot(x, mean, **style)
         # The band is symmetric on a logarithmic axis, so a wide one cannot plunge to zero.
         factor = 1 + error / np.where(mean > 0, mean, np.nan)
         axes.fill_between(x, mean / factor, mean * factor, color=style["color"], alpha=0.12, lw=0)
@@ -61,20 +69,50 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
     if case.rate:
         x, rate = np.array([(c.case.value, c.case.rate) for c in cells if c.method == method]).T
         axes.plot(x, rate, ":", color=GREY, lw=2, label="rate, up to a constant")
-    values = sorted({cell.case.value or 0 for cell in cells})
-    if values[0] > 0:
-        axes.set_xscale("log")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    if len(values) <= 10:
-        axes.set_xticks(values, [f"{value:,g}" for value in values])
-        axes.set_xticks([], minor=True)
+    _sweep_axis(axes, cells)
     if all(cell.mean is None or cell.mean > 0 for cell in cells) and any(c.mean for c in cells):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(_Plain(minor_thresholds=(1, 0.4)))
     parameter = str(case.parameter)
     _finish(axes, case.scenario, AXES.get(parameter, parameter), case.measure)
-    axes.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.legend(**BESIDE)
+
+
+def plot_scores(axes: Axes, cells: Sequence[Cell]) -> None:
+    """The main held-out score along one sweep. Wild values run off the top."""
+    score = main_score(cells)
+    for _, line, style in _styled(cells):
+        axes.plot(*np.array([(c.case.value, c.scores.get(score)) for c in line], float).T, **style)
+    _sweep_axis(axes, cells)
+    values = [cell.scores[score] for cell in cells if cell.scores]
+    least, top = (
+        min(values),
+        1.5 * max(c.scores.get(score, 0) for c in cells if c.method == cells[0].method),
+    )
+    if max(values) > top > least:
+        axes.set_ylim(least - 0.05 * (top - least), top)
+    _finish(axes, "Learning curve", AXES["n_target"], f"{LABELS[score]}, median of the splits")
+    axes.legend(**BESIDE)
+
+
+def plot_calibration(axes: Axes, cells: Sequence[Cell]) -> None:
+    """Mean y against mean prediction, by tenths of the held-out rows, for the cells of one case.
+
+    The axes hold every mean y and the first method's predictions, so wild ones run off the side.
+    """
+    cells = [cell for cell in cells if cell.calibration]
+    if not cells:
+        raise ValueError("Calibration needs predictions of held-out rows; run a Holdout.")
+    for _, (cell,), style in _styled(cells):
+        axes.plot(*np.transpose(cell.calibration), **style)
+    shown = [*np.ravel(cells[0].calibration), *(y for c in cells for _, y in c.calibration)]
+    margin = 0.05 * (np.ptp(shown) or 1)
+    ends = min(shown) - margin, max(shown) + margin
+    axes.plot(ends, ends, ":", color=GREY, zorder=0, label="perfect")
+    axes.set(xlim=ends, ylim=ends)
+    _finish(axes, "Calibration", "mean prediction", "mean observed")
+    axes.legend(**BESIDE)
 
 
 def plot_sets(axes: Axes, model: Any, features: tuple[int, int] = (0, 1)) -> None:
@@ -125,6 +163,24 @@ class _Plain(LogFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return super().__call__(x, pos) and f"{x:g}"
+
+
+def _styled(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell], dict[str, Any]]]:
+    """Each method, its cells, and how to draw its line."""
+    colours = cycle(OTHER_COLOURS)
+    for method, line in grouped(cells, lambda cell: cell.method).items():
+        style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
+        yield method, line, {"label": _literal(method), "markersize": 4, "linewidth": 1.3, **style}
+
+
+def _sweep_axis(axes: Axes, cells: Sequence[Cell]) -> None:
+    values = sorted({cell.case.value or 0 for cell in cells})
+    if values[0] > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if len(values) <= 10:
+        axes.set_xticks(values, [f"{value:,g}" for value in values])
+        axes.set_xticks([], minor=True)
 
 
 def _shadow(ellipsoid: Ellipsoid, columns: list[int]) -> Array | None:
