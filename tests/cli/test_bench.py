@@ -1,20 +1,19 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
+from transfer_cvx.bench import USUAL_METHODS
 from transfer_cvx.cli.main import main
 
 
 def test_default_table_has_the_baselines_and_real_data(capsys):
     assert main(["bench", "--repeats", "2"]) == 0
     out = capsys.readouterr().out
-    assert out.splitlines()[1].split() == [
-        "scenario",
-        "auto",
-        "source-only",
-        "target-only",
-        "pooled",
-    ]
+    assert re.split(" {2,}", out.splitlines()[1]) == ["scenario", *USUAL_METHODS]
+    assert "exact excess log loss" in out
+    assert "exact excess deviance" in out
     assert "flights from JFK" in out
     assert "failed" not in out
 
@@ -28,6 +27,15 @@ def test_full_suite_has_no_failed_fit(capsys, tmp_path):
     assert [record for record in records if record["failures"]] == []
     assert {r["parameter"] for r in records} >= {"shift", "n_target", "n_source", "n_features"}
     assert len((tmp_path / "a.csv").read_text().splitlines()) == len(records) + 1
+
+
+def test_only_finds_every_scenario_in_the_manual(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "benchmark.md").read_text("utf-8")
+    table = page.split("## Scenarios")[1].split("##")[0]
+    names = ", ".join(re.findall(r"^\| (.*?) \|", table, re.M)[1:]).split(", ")
+    assert len(names) > 15
+    assert main(["bench", "--repeats=2", "--json", "--only", *names]) == 0
+    assert not any(r["failures"] for r in json.loads(capsys.readouterr().out)["results"])
 
 
 def test_report_has_two_sweeps_the_sets_and_the_modulus(tmp_path):

@@ -52,6 +52,13 @@ def best_fit(domains: Sequence[Domain], family: Family | None) -> Linear:
     return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
 
 
+def with_indicator(sources: Sequence[Domain], target: Sample, family: Family | None) -> Linear:
+    """The target's part of a fit to all the rows, with one more feature that is 1 on its own."""
+    domains = [*(_with_constant(source, 0) for source in sources), _with_constant(target, 1)]
+    fit = _most_likely(domains, family, indicator=True) if family else best_fit(domains, None)
+    return Linear(fit.intercept_ + fit.coef_[-1], fit.coef_[:-1], family)
+
+
 def ridge(rows: Sample, prior: Linear) -> Linear:
     """Shrink the slopes towards those of `prior`, in standard units, by leave-one-out."""
     X, family = rows.X, prior.family
@@ -80,13 +87,25 @@ def moments_of(domain: Domain) -> Moments:
     return replace(found, errors=judge(rows, found))
 
 
-def _most_likely(domains: Sequence[Domain], family: Family) -> Linear:
+def _with_constant(domain: Domain, value: float) -> Domain:
+    """The domain with one more feature, which is `value` on every row."""
+    if isinstance(domain, Moments):
+        scatter = np.insert(np.insert(domain.scatter, -1, 0, axis=0), -1, 0, axis=1)
+        mean = np.insert(domain.mean, -1, value)
+        return replace(domain, mean=mean, scatter=scatter, feature_names=None)
+    X = np.column_stack([as_dense(domain.X), np.full(domain.count, value)])
+    return replace(domain, X=X, feature_names=None)
+
+
+def _most_likely(domains: Sequence[Domain], family: Family, indicator: bool = False) -> Linear:
     """In standard units. A domain that is known by its moments counts to second order."""
     spread = [summarise([domain])[0] for domain in domains]
     spread = [replace(one, family=family.name).with_weight(one.count) for one in spread]
     whole = sum(spread[1:], spread[0])
     center, variance = whole.mean[:-1], whole.variance[:-1]
     shrink = np.where(variance > 0, variance, np.inf) ** -0.5
+    if indicator:  # the last feature, whose coefficient is a level
+        shrink[-1] = (LEVEL * FAINT) ** 0.5
     rows = [
         _row_loss(domain, (as_dense(domain.X) - center) * shrink, family)
         for domain in domains

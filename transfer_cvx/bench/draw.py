@@ -51,7 +51,9 @@ class Draw:
 
     def source_moments(self) -> dict[str, Moments]:
         return {
-            name: source if isinstance(source, Moments) else Moments.from_arrays(*source)
+            name: source
+            if isinstance(source, Moments)
+            else Moments.from_arrays(*source, family=self.family)
             for name, source in self.sources.items()
         }
 
@@ -80,7 +82,11 @@ class Draw:
             # As in `pool`, each domain's weights sum to its effective number of rows.
             weights = np.concatenate([relative_weights(d) / _inflation(d) for d in domains])
         X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
-        return Rows(X, y, weights, *(_stacked(domains, name) for name in STRUCTURE)), labels
+        rows = Rows(X, y, weights, *(_stacked(domains, name) for name in STRUCTURE))
+        if any(d.exposure is not None for d in domains):
+            given = [np.ones(len(d.y)) * (1 if d.exposure is None else d.exposure) for d in domains]
+            rows = rows._replace(exposure=np.concatenate(given))
+        return rows, labels
 
 
 def sample_of(rows: Rows) -> Sample:
@@ -113,7 +119,7 @@ def judged_moments(rows: Rows) -> Moments | None:
     structured = any(getattr(rows, name) is not None for name in STRUCTURE)
     if d > MAX_FEATURES or (n <= d + FEWEST_SPARE and not structured):
         return None
-    return Moments.from_arrays(*rows)
+    return Moments.from_arrays(*rows._replace(exposure=None))
 
 
 def relative_weights(rows: Rows) -> Array:

@@ -13,9 +13,10 @@ from transfer_cvx.bench.draw import Draw, relative_weights, sample_of
 from transfer_cvx.bench.scores import LOSS_NAMES, Predictions, predicted_mean
 from transfer_cvx.bench.splits import Split, split_of
 from transfer_cvx.data.containers import check_features
+from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sample import Rows, Sample, take_rows
+from transfer_cvx.data.sample import Rows, take_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,7 @@ class Holdout:
     family: str = "gaussian"
 
     def __post_init__(self) -> None:
-        if family := family_named(self.family):
-            family.check(self._pool.y)
+        Domains({}, sample_of(self._pool)).check_family(self.family)
         if not 1 <= self.n_target < len(self._pool.y):
             raise ValueError(
                 f"n_target is {self.n_target}, but the target has {len(self._pool.y)} rows; "
@@ -100,8 +100,7 @@ class Holdout:
     def draw(self, rng: np.random.Generator) -> Draw:
         parts = self.split.parts(self.n_target, rng)
         train, test = take_rows(self._pool, parts.train), take_rows(self._pool, parts.test)
-        rows, weights = sample_of(test), relative_weights(test)
-        exposure = 1.0 if rows.offset is None else np.exp(rows.offset)
+        weights, exposure = relative_weights(test), 1.0 if test.exposure is None else test.exposure
 
         def predictions(model: Any) -> Predictions:
             mean = predicted_mean(model, test.X) * exposure
@@ -109,7 +108,7 @@ class Holdout:
 
         floor: Array | float = 0.0
         if self.excess:
-            floor = predictions(best_fit([rows], family_named(self.family))).losses()
+            floor = predictions(best_fit([sample_of(test)], family_named(self.family))).losses()
         return Draw(
             self.sources,
             train,
@@ -124,7 +123,6 @@ class Holdout:
 
 def usable_rows(target: Rows) -> Rows:
     """The rows of positive weight, checked and as arrays."""
-    sample = Sample.of(*target)
-    sample.refuse_non_finite()
-    rows = sample.select().read()
-    return Rows(rows.X, rows.y, rows.weight, rows.group, rows.time)
+    rows = sample_of(target)
+    exposure = None if rows.offset is None else np.exp(rows.offset)
+    return Rows(rows.X, rows.y, rows.weight, rows.group, rows.time, exposure)

@@ -8,9 +8,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from transfer_cvx.bench.baselines import Domain, Linear, best_fit, moments_of, ridge, with_offset
+from transfer_cvx.bench.baselines import (
+    Domain,
+    Linear,
+    best_fit,
+    moments_of,
+    ridge,
+    with_indicator,
+    with_offset,
+)
 from transfer_cvx.bench.draw import STRUCTURE, Draw, Method, sample_of
-from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
@@ -49,10 +56,7 @@ def pooled(draw: Draw) -> Linear:
 
 
 def pooled_with_indicator(draw: Draw) -> Linear:
-    """Pooled, with one more feature that is 1 on the target's rows."""
-    sources = [_with_constant(source, 0) for source in _sources(draw)]
-    fit = best_fit([*sources, _with_constant(sample_of(draw.target), 1)], family_named(draw.family))
-    return Linear(fit.intercept_ + fit.coef_[-1], fit.coef_[:-1], fit.family)
+    return with_indicator(_sources(draw), sample_of(draw.target), family_named(draw.family))
 
 
 def recalibrated(draw: Draw, slope: bool = True) -> Linear:
@@ -84,7 +88,11 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     if hasattr(model, "fit_moments") and not draw.is_uniform():
         return model.fit_moments(draw.sources, draw.target)
     rows, domain = draw.stacked()
-    taken = ["sample_weight", *(name for name in STRUCTURE if has_fit_parameter(model, name))]
+    taken = [
+        "sample_weight",
+        "exposure",
+        *(name for name in STRUCTURE if has_fit_parameter(model, name)),
+    ]
     extra = {name: column for name in taken if (column := getattr(rows, name)) is not None}
     return model.fit(rows.X, rows.y, sample_domain=domain, **extra)
 
@@ -97,16 +105,6 @@ def _sources(draw: Draw) -> list[Domain]:
             [*map(moments_of, given)] if draw.family == "gaussian" else given
         )
     return draw.of_sources["domains"]
-
-
-def _with_constant(domain: Domain, value: float) -> Domain:
-    """The domain with one more feature, which is `value` on every row."""
-    if isinstance(domain, Moments):
-        scatter = np.insert(np.insert(domain.scatter, -1, 0, axis=0), -1, 0, axis=1)
-        mean = np.insert(domain.mean, -1, value)
-        return replace(domain, mean=mean, scatter=scatter, feature_names=None)
-    X = np.column_stack([as_dense(domain.X), np.full(domain.count, value)])
-    return replace(domain, X=X, feature_names=None)
 
 
 METHODS: dict[str, Any] = {

@@ -25,7 +25,7 @@ class Contrast(NamedTuple):
 
     @classmethod
     def of(cls, losses: Array, others: Array, variance: Callable[[Array], float]) -> "Contrast":
-        """`variance` gives that of a mean of such losses, to which g is near by the delta method."""
+        """`variance` gives that of a mean of losses. The delta method turns it into g's."""
         a, b = float(losses.mean()), float(others.mean())
         total = abs(a) + abs(b)
         if not total:
@@ -42,7 +42,7 @@ class Ratio(NamedTuple):
 
     @classmethod
     def of(cls, contrasts: Sequence[Contrast]) -> "Ratio | None":
-        """A trimmed mean's standard error comes from the winsorised values (Tukey and McLaughlin)."""
+        """The standard error is Tukey and McLaughlin's, from the winsorised values."""
         n = len(contrasts)
         if n < 2:
             return None

@@ -95,9 +95,10 @@ def recommendation(cells: Sequence[Cell]) -> tuple[str, str]:
     else:
         found = "the source gives no clear gain over the best fit to the target alone"
         found += f", though it does with {max(gains):,}." if gains else "."
-    return ours.method, (
-        f"Use {ours.method}. {head} {found} No rival is reliably better by {WORTHWHILE:.0%} or more."
-    )
+    closing = f"No rival is reliably better by {WORTHWHILE:.0%} or more."
+    if ours.failures or _is_wild(ours):
+        closing += f" But {ours.method} failed or was far worse on some splits; look for outliers."
+    return ours.method, f"Use {ours.method}. {head} {found} {closing}"
 
 
 def _gain_from_source(row: Sequence[Cell]) -> Ratio | None:

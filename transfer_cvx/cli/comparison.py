@@ -1,7 +1,6 @@
 """A study put through the benchmark harness."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +22,7 @@ from transfer_cvx.tables.study import Study
 MIN_ROWS = 5
 SMALLEST = 10
 POINTS = 5
+LONG = 20_000
 SPLITS = {
     "rows": "random target rows train, and the others test",
     "groups": "random groups train, and the other groups test",
@@ -32,11 +32,13 @@ SPLITS = {
 }
 
 
-def _for_splits(source: EncodedDomain) -> Rows | Moments:
-    """The harness stacks dense rows, so a long sparse source is given as moments."""
-    is_sparse = isinstance(source.data, Rows) and sparse.issparse(source.data.X)
-    if is_sparse and not may_be_wide(source.counts.rows, len(source.terms)):
-        return replace(source.moments(), feature_names=None)
+def _for_splits(source: EncodedDomain, family: str) -> Rows | Moments:
+    """Moments stand for rows that would be too many to make dense, or to refit on every split."""
+    rows, data = source.counts.rows, source.data
+    if isinstance(data, Rows) and not may_be_wide(rows, len(source.terms)):
+        long = family != "gaussian" and rows > LONG
+        if long or sparse.issparse(data.X):
+            return Moments.from_arrays(*data, family=family)
     return source.dense().data
 
 
@@ -60,14 +62,12 @@ def learning_curve(
             f"--sizes must lie between 1 and {split.most}: the target has {count} rows, "
             "and some must be left to hold out"
         )
-    sources = {name: _for_splits(source) for name, source in study.sources.items()}
+    sources = {name: _for_splits(source, study.family) for name, source in study.sources.items()}
     if not sources:
         raise ValueError("every row belongs to the target, so there is no source to compare")
     rivals = {name: bench.METHODS[name] for name in RIVALS}
-    arguments = dict(parameters)
-    family = arguments.pop("family", "gaussian")
-    holdout = bench.Holdout(str(study.target_name), sources, target, sizes[-1], family=family)
-    methods = {parameters["method"]: partial(transfer, **arguments), **rivals}
+    holdout = bench.Holdout(str(study.target_name), sources, target, sizes[-1], family=study.family)
+    methods = {parameters["method"]: partial(transfer, **parameters), **rivals}
     results = bench.run([bench.Sweep(holdout, "n_target", sizes)], methods, **settings)
     for cell in results.cells:
         if cell.method not in rivals and cell.mean is None:

@@ -53,7 +53,7 @@ def new_figure(columns: int = 1, width: float = 7.5) -> tuple[Figure, list[Axes]
 
 def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
     """Mean risk along one sweep, with a standard error either side and the theorem's bound."""
-    for method, line, style in _styled(cells):
+    for line, style in _styled(cells):
         x, mean, error = np.array(
             [(cell.case.value, cell.mean, cell.standard_error) for cell in line], float
         ).T
@@ -67,7 +67,7 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
         axes.plot(x, bound, ":", color=STYLES["weak"]["color"], lw=2, label="Theorem 1's bound")
     case = cells[0].case
     if case.rate:
-        x, rate = np.array([(c.case.value, c.case.rate) for c in cells if c.method == method]).T
+        x, rate = np.array([(c.case.value, c.case.rate) for c in line]).T
         axes.plot(x, rate, ":", color=GREY, lw=2, label="rate, up to a constant")
     _sweep_axis(axes, cells)
     if all(cell.mean is None or cell.mean > 0 for cell in cells) and any(c.mean for c in cells):
@@ -82,7 +82,7 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
 def plot_scores(axes: Axes, cells: Sequence[Cell]) -> None:
     """The main held-out score along one sweep. Wild values run off the top."""
     score = main_score(cells)
-    for _, line, style in _styled(cells):
+    for line, style in _styled(cells):
         axes.plot(*np.array([(c.case.value, c.scores.get(score)) for c in line], float).T, **style)
     _sweep_axis(axes, cells)
     values = [cell.scores[score] for cell in cells if cell.scores]
@@ -104,7 +104,7 @@ def plot_calibration(axes: Axes, cells: Sequence[Cell]) -> None:
     cells = [cell for cell in cells if cell.calibration]
     if not cells:
         raise ValueError("Calibration needs predictions of held-out rows; run a Holdout.")
-    for _, (cell,), style in _styled(cells):
+    for (cell,), style in _styled(cells):
         axes.plot(*np.transpose(cell.calibration), **style)
     shown = [*np.ravel(cells[0].calibration), *(y for c in cells for _, y in c.calibration)]
     margin = 0.05 * (np.ptp(shown) or 1)
@@ -165,12 +165,12 @@ class _Plain(LogFormatter):
         return super().__call__(x, pos) and f"{x:g}"
 
 
-def _styled(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell], dict[str, Any]]]:
-    """Each method, its cells, and how to draw its line."""
+def _styled(cells: Sequence[Cell]) -> Iterator[tuple[list[Cell], dict[str, Any]]]:
+    """Each method's cells, and how to draw its line."""
     colours = cycle(OTHER_COLOURS)
     for method, line in grouped(cells, lambda cell: cell.method).items():
         style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
-        yield method, line, {"label": _literal(method), "markersize": 4, "linewidth": 1.3, **style}
+        yield line, {"label": _literal(method), "markersize": 4, "linewidth": 1.3, **style}
 
 
 def _sweep_axis(axes: Axes, cells: Sequence[Cell]) -> None:
