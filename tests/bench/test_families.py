@@ -44,7 +44,9 @@ def test_each_rival_refits_what_it_says(family):
     for name, truth in expected.items():
         np.testing.assert_allclose(found[name], truth, atol=0.05, err_msg=name)
     np.testing.assert_allclose(found["new intercept"][1:], found["source-only"][1:])
-    assert found["new intercept"][0] == pytest.approx(-1, abs=0.2)
+    model = Linear(found["new intercept"][0], found["new intercept"][1:], family_named(family))
+    mean = model.predict(target.X) * (1 if target.exposure is None else target.exposure)
+    assert mean.mean() == pytest.approx(target.y.mean(), rel=1e-4)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])

@@ -33,7 +33,7 @@ def test_a_wild_fit_swamps_the_mean_difference_but_not_the_verdict():
     assert abs(cells[0].difference) < 2 * cells[0].difference_error
     assert cells[0].ratio.value == pytest.approx(1 / 1.25, rel=0.03)
     assert "auto beats target-only: RMSE -1" in verdict(cells)[0]
-    assert [row[1][0] for row in score_tables(cells)[0].rows] == ["1", "!"]
+    assert ["!" in row[1] for row in score_tables(cells)[0].rows] == [False, True]
     assert "far worse" in footnotes(cells)[0]
 
 

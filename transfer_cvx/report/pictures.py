@@ -85,11 +85,11 @@ def plot_scores(axes: Axes, cells: Sequence[Cell]) -> None:
     for line, style in _styled(cells):
         axes.plot(*np.array([(c.case.value, c.scores.get(score)) for c in line], float).T, **style)
     _sweep_axis(axes, cells)
-    values = [cell.scores[score] for cell in cells if cell.scores]
-    least, top = (
-        min(values),
-        1.5 * max(c.scores.get(score, 0) for c in cells if c.method == cells[0].method),
-    )
+    scored = [cell for cell in cells if cell.scores]
+    values = [cell.scores[score] for cell in scored]
+    first = [cell.scores[score] for cell in scored if cell.method == scored[0].method]
+    last = [cell.scores[score] for cell in scored if cell.case == scored[-1].case]
+    least, top = min(values), max(1.5 * max(first), min(1.05 * max(last), 3 * max(first)))
     if max(values) > top > least:
         axes.set_ylim(least - 0.05 * (top - least), top)
     _finish(axes, "Learning curve", AXES["n_target"], f"{LABELS[score]}, median of the splits")
