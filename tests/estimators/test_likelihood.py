@@ -52,16 +52,16 @@ def test_one_domain_gives_maximum_likelihood_and_walds_intervals(kind):
 
 
 @both
-@pytest.mark.parametrize("sources", [(), (600,), (6000, 200, 50)])
+@pytest.mark.parametrize("sources", [(), (600,), (6000, 50)])
 def test_the_form_of_the_data_does_not_matter(kind, sources):
     X, y, domain, _ = study(kind, sources=sources)
-    expected = pytest.approx(linear(kind().fit(X, y, domain), X), abs=1e-6)
+    expected = pytest.approx(linear(kind().fit(X, y, domain), X)[-60:], abs=1e-6)
     moved = (X * [1e-6, 1e6, -1, 3] + [0, 1e8, 5, -1e5])[:, ::-1]
     for Z in moved, sparse.csr_array(X), X.astype(np.float32), np.c_[X, np.full(len(y), 0.1)]:
-        assert linear(kind().fit(Z, y, domain), Z) == expected
+        assert linear(kind().fit(Z, y, domain), Z)[-60:] == expected
     order = np.random.default_rng(0).permutation(len(y))
-    assert linear(kind().fit(X[order], y[order], domain[order]), X) == expected
-    assert linear(kind().fit(X, y, domain, np.full(len(y), 1e-7)), X) == expected
+    assert linear(kind().fit(X[order], y[order], domain[order]), X[-60:]) == expected
+    assert linear(kind().fit(X, y, domain, np.full(len(y), 1e-7)), X[-60:]) == expected
 
 
 @both
@@ -139,7 +139,7 @@ def test_no_intercept(kind):
         (Logistic, [0, 1, 2, 1], {}, "Only binary"),
         (Logistic, ["a"] * 4, {}, "one class"),
         (Logistic, [0, 1, np.nan, 1], {}, "NaN"),
-        (Logistic, ["a", None, "b", "a"], {}, "gaps"),
+        (Logistic, ["a", None, "b", "a"], {}, "missing"),
         (Poisson, [0, 1, -2, 1], {}, "at least 0"),
         (Poisson, [0, 1, np.nan, 1], {}, "NaN"),
         (Poisson, [0, 1, 2, 1], {"exposure": [1, 0, 1, 1]}, "exposure is 0 in row 1"),

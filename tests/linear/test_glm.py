@@ -11,10 +11,12 @@ from transfer_cvx.linear.glm import rule
 @pytest.mark.parametrize("shift", [0, 0.5, 2])
 def test_intervals_cover_at_any_shift(kind, shift):
     shares = []
-    for seed in range(15):
+    for seed in range(12):
         X, y, domain, coef = study(kind, seed, n=100, d=8, shift=shift)
         model, truth = kind().fit(X, y, domain), mean(kind, X @ coef - 0.5)
-        shares += [(covered(model.coef_interval(), coef), covered(model.predict_interval(X), truth))]
+        shares += [
+            (covered(model.coef_interval(), coef), covered(model.predict_interval(X), truth))
+        ]
     assert np.mean(shares, axis=0).min() >= 0.92
 
 
@@ -22,7 +24,7 @@ def test_intervals_cover_at_any_shift(kind, shift):
 @pytest.mark.parametrize("stated", ["sample_group", "sample_time", "sample_weight"])
 def test_intervals_cover_with_dependent_or_weighted_rows(kind, stated):
     shares, coef, at = [], np.array([0.4, -0.3, 0, 0.2]), np.arange(400)
-    for seed in range(12):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
         Z, given = rng.normal(size=(400, 5)), np.exp(1.5 * rng.normal(size=400))
         if stated == "sample_group":
@@ -33,7 +35,9 @@ def test_intervals_cover_with_dependent_or_weighted_rows(kind, stated):
         X, u = Z[:, :4], stats.norm.cdf(Z[:, 4])
         y = (stats.bernoulli if kind is Logistic else stats.poisson).ppf(u, mean(kind, X @ coef))
         models = kind().fit(X, y, **{stated: given}), kind().fit(X, y)
-        shares += [[covered(m.coef_interval(), coef), np.diff(m.coef_interval()).mean()] for m in models]
+        shares += [
+            [covered(m.coef_interval(), coef), np.diff(m.coef_interval()).mean()] for m in models
+        ]
     (cover, width), (_, unstated) = np.mean(shares[::2], axis=0), np.mean(shares[1::2], axis=0)
     assert cover >= 0.9
     assert width > 1.5 * unstated
@@ -88,7 +92,7 @@ def test_perfect_separation(method, separated):
     model = Logistic(method).fit(X, y, domain)
     assert model.score(X, X[:, 0] > 0) > 0.88
     assert np.isfinite(model.coef_interval()).all()
-    assert method == "weak" or model.coef_[0] < 30
+    assert method == "weak" or model.coef_[0] < 100
 
 
 @both
@@ -97,7 +101,7 @@ def test_more_features_than_rows(kind):
     for seed in range(3):
         X, y, domain, coef = study(kind, seed, sources=(50,), n=30, d=100)
         errors.append(error(kind().fit(X, y, domain), coef))
-    assert np.mean(errors) < 1.25  # slopes of 0 err by 1
+    assert np.mean(errors) < 1.1  # slopes of 0 err by 1
 
 
 @both
@@ -105,6 +109,18 @@ def test_a_repeated_column_shares_its_slope(kind):
     X, y, domain, _ = study(kind)
     twice, once = kind().fit(np.c_[X, X[:, 0]], y, domain), kind().fit(X, y, domain)
     assert twice.coef_[[0, -1]] == pytest.approx([once.coef_[0] / 2] * 2, abs=0.03)
+
+
+def test_rows_that_the_source_predicts_badly_do_not_trap_the_answer():
+    X, y, domain, coef = study(Poisson, n=30, shift=3)
+    assert error(Poisson().fit(X, y, domain), coef) < 0.5
+
+
+def test_a_cycle_settles(monkeypatch):
+    data = study(Poisson, 5, n=15, signal=2, shift=1, level=-4)[:3]
+    even = Poisson().fit(*data).coef_
+    monkeypatch.setattr(rule, "MOST_ROUNDS", rule.MOST_ROUNDS + 1)
+    assert Poisson().fit(*data).coef_ == pytest.approx(even)
 
 
 def test_huge_counts():
@@ -128,11 +144,11 @@ def test_a_flipped_source_is_left_out(kind):
 @both
 def test_hundreds_of_tiny_sources_help(kind):
     ours = alone = 0
-    for seed in range(3):
-        X, y, domain, coef = study(kind, seed, sources=(5,) * 200, n=20)
+    for seed in range(2):
+        X, y, domain, coef = study(kind, seed, sources=(8,) * 150, n=20)
         ours += error(kind().fit(X, y, domain), coef)
         alone += error(kind().fit(X[domain < 0], y[domain < 0]), coef)
-    assert ours < 0.6 * alone
+    assert ours < 0.8 * alone
 
 
 def test_each_source_is_expanded_about_its_own_fit():

@@ -200,7 +200,10 @@ def fitted(
     )
     d, means, levels = X.shape[1], np.zeros((len(parts), X.shape[1])), np.zeros(len(parts))
     if intercept:
-        means = np.array([w.dot(p.X) / w.sum() for p, w in zip(parts, weights, strict=True)])
+        # Sums about a first row leave a constant column no rounding to pass for variance.
+        means = np.array(
+            [p.X[0] + w.dot(p.X - p.X[0]) / w.sum() for p, w in zip(parts, weights, strict=True)]
+        )
         levels = np.array(
             [family.level(p.y, w, o) for p, w, o in zip(parts, weights, offsets, strict=True)]
         )

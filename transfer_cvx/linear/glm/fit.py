@@ -29,6 +29,7 @@ from transfer_cvx.linear.glm.rule import Expanded, Target, estimate
 from transfer_cvx.linear.glm.sets import LikelihoodSet, wilks_bound
 from transfer_cvx.linear.narrow import Weigher
 from transfer_cvx.linear.posterior import Posterior
+from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
 from transfer_cvx.linear.sets import LinearClass, least_member
 from transfer_cvx.linear.settings import Settings
@@ -40,6 +41,8 @@ MOST_CELLS = 1 << 24
 ROUGHLY = 1e-4
 # The first expansion is about slopes within this variance of the linear predictor of the sources'.
 NEARLY = 0.02
+# A source shows its own noise when it has this many rows for each coefficient.
+ROWS_PER_SLOPE = 4
 # A variance of a standardised coefficient beyond this shows separation.
 SEPARATED = 1e6
 # Student's law with this many degrees of freedom is the normal one.
@@ -60,7 +63,7 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
         source = sources.quadratic(frame) if sources else None
         target = Target(seen, family, frame, usual, source.errors if source else ErrorProfile())
-        weigher = Weigher.of(frame, source, sources.sites if sources else None)
+        weigher = _weigher(sources, frame, usual)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
         allowed, loss = LinearClass.of(settings, frame), _row_loss(rows, family, frame)
@@ -106,9 +109,28 @@ def _sources(
     return working, Sources.of(working, settings), usual
 
 
+def _weigher(sources: Sources | None, frame: Frame, dispersion: float) -> Weigher:
+    """A lone source with too few rows to show its noise gets blank rows that have it.
+
+    Its ridge fit would otherwise take the noise for signal. A working row's is the dispersion.
+    """
+    if sources is None:
+        return Weigher.of(frame, None)
+    own = sources.within
+    if sources.sites or (blank := ROWS_PER_SLOPE * frame.rank - own.count) <= 0:
+        return Weigher.of(frame, sources.quadratic(frame), sources.sites)
+    scatter, count = own.scatter.copy(), own.count + blank
+    scatter[-1, -1] += blank * max(dispersion, 1.0)
+    weight = own.weight * count / own.count
+    own = replace(
+        own, count=count, weight=weight, weight_squared=weight**2 / count, scatter=scatter
+    )
+    return Weigher.of(frame, Quadratic.of(own, frame))
+
+
 def _with_half_an_event(sample: Sample, family: Family) -> Sample:
     """Rows with no events, or nothing else, have no finite level. They share half of the other."""
-    rows = sample.read()
+    rows = sample.read_finite()
     if rows.y.any() and (rows.y < family.most).any():
         return sample
     ones = np.ones(rows.count)

@@ -102,7 +102,8 @@ def _settled(
             break
         anchors = chosen if size < NEAR else anchors
         # A step that undoes most of the last one is the start of a cycle.
-        part /= 2 if seen.dot(found.fit.root.dot(before)) < -0.5 * size**2 else 1
+        last = found.fit.root.dot(before)
+        part /= 2 if seen.dot(last) < -0.5 * last.dot(last) else 1
         before = step * min(LONGEST / size, part)
         point = point + before
     else:
