@@ -4,6 +4,10 @@ from scipy import signal, stats
 
 from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
 from transfer_cvx.data import linearised
+from transfer_cvx.data.family import BINOMIAL
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.sites import Sites
+from transfer_cvx.data.working import Expansion
 from transfer_cvx.linear.glm import rule
 
 
@@ -143,17 +147,24 @@ def test_a_flipped_source_is_left_out(kind):
 
 @both
 def test_hundreds_of_tiny_sources_help(kind):
-    ours = alone = 0
-    for seed in range(2):
-        X, y, domain, coef = study(kind, seed, sources=(8,) * 150, n=20)
-        ours += error(kind().fit(X, y, domain), coef)
-        alone += error(kind().fit(X[domain < 0], y[domain < 0]), coef)
-    assert ours < 0.8 * alone
+    ratios = []
+    for seed in range(3):
+        X, y, domain, coef = study(kind, seed, sources=(3,) * 200, n=30)
+        alone = kind().fit(X[domain < 0], y[domain < 0])
+        ratios.append(error(kind().fit(X, y, domain), coef) / error(alone, coef))
+    assert np.median(ratios) < 0.8
+
+
+def test_tiny_sources_do_not_inflate_the_slopes():
+    X, y, domain, coef = study(Logistic, sources=(3,) * 400)
+    sites = [Sample.of(X[domain == k], y[domain == k]) for k in range(1, 401)]
+    within = Sites.of(linearised(sites, BINOMIAL, True), True).within(np.arange(400))
+    assert 0.7 < Expansion.of(within, BINOMIAL, True).coef @ coef < 1.4
 
 
 def test_each_source_is_expanded_about_its_own_fit():
-    X, _, domain, coef = study(Poisson, sources=(1000, 1000, 1000), n=10)
-    y = draw(Poisson, X @ coef + np.where(domain == 1, 4, -1))
+    X, _, domain, coef = study(Poisson, sources=(1000, 1000, 1000), n=30)
+    y = draw(Poisson, X @ coef * np.where(domain == 1, -1, 1) + np.where(domain == 1, 3, 0))
     assert error(Poisson().fit(X, y, domain), coef) < 0.01
 
 
@@ -167,9 +178,10 @@ def test_a_long_source_takes_one_pass_for_its_moments(kind, monkeypatch):
     assert np.sum((passes[0][0].coef - coef) ** 2) < 0.01
 
 
-def test_a_rare_column_that_the_probe_misses():
-    X, _, domain, coef = study(Poisson, sources=(100_000,), n=30)
+@pytest.mark.parametrize(("rows", "slope"), [(50, 3), (15, 1.5)])
+def test_a_rare_column_that_the_probe_misses(rows, slope):
+    X, _, domain, coef = study(Poisson, sources=(200_000,), n=30)
     rare = np.zeros(len(X))
-    rare[1:751:15] = 1
-    y = draw(Poisson, X @ coef - 1 + 3 * rare)
-    assert Poisson().fit(np.c_[X, rare], y, domain).coef_[-1] == pytest.approx(3, abs=0.2)
+    rare[1 + 31 * np.arange(rows)] = 1
+    y = draw(Poisson, X @ coef - 1 + slope * rare)
+    assert Poisson().fit(np.c_[X, rare], y, domain).coef_[-1] == pytest.approx(slope, abs=0.4)

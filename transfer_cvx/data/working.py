@@ -88,7 +88,7 @@ class Expansion:
         variances = np.square(_ridge_inverse(moments, intercept)).sum(axis=1) / moments.weight
         if size < _negligible(moments) and (step**2 <= STRAY**2 * variances)[variances > 0].all():
             return None
-        return self.moved(shift, step, 1 / max(np.sqrt(size), 1.0))
+        return self.moved(shift, step, 1 / max(size, 1.0) ** 0.5)
 
     def approached(
         self, sample: Sample, probe: Sample, guide: "Moments", intercept: bool
