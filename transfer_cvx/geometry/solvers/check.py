@@ -40,15 +40,15 @@ def check(problem: Problem, solution: Solution) -> Answer:
     if problem.weights is not None and not all(
         q <= b * (1 + FEASIBLE) for q, b in zip(excess, problem.bounds, strict=True)
     ):
-        raise SolverError(_failed(f"excesses {excess} pass the bounds {problem.bounds}"))
+        raise SolverError(failed(f"excesses {excess} pass the bounds {problem.bounds}"))
     if problem.pair.hypotheses is None:
         lower = _dual_bound(problem, solution.multiplier)
     elif solution.duals is None or not solution.duals.form.holds(solution.point):
-        raise SolverError(_failed("it is not shown to satisfy the constraints"))
+        raise SolverError(failed("it is not shown to satisfy the constraints"))
     else:
         lower = _lagrangian_bound(problem, solution.point, solution.duals)
     if not value - lower <= gap_allowed(problem, value):
-        raise SolverError(_failed(f"objective {value:.6g} is above the bound {lower:.6g}"))
+        raise SolverError(failed(f"objective {value:.6g} is above the bound {lower:.6g}"))
     return Answer(solution.point, value, lower)
 
 
@@ -113,5 +113,5 @@ def _dual_bound(problem: Problem, m: float) -> float:
     return w2 / m * least - (w2 / m - w1) * b1 if b1 < math.inf else w1 * least
 
 
-def _failed(reason: str) -> str:
+def failed(reason: str) -> str:
     return f"The solver's answer failed the check: {reason}. Try another solver."
