@@ -158,7 +158,7 @@ def test_hundreds_of_tiny_sources_help(kind):
 def test_tiny_sources_do_not_inflate_the_slopes():
     X, y, domain, coef = study(Logistic, sources=(3,) * 400)
     sites = [Sample.of(X[domain == k], y[domain == k]) for k in range(1, 401)]
-    within = Sites.of(linearised(sites, BINOMIAL, True), True).within(np.arange(400))
+    within = Sites.of(linearised.linearised(sites, BINOMIAL, True), True).within(np.arange(400))
     assert 0.7 < Expansion.of(within, BINOMIAL, True).coef @ coef < 1.4
 
 

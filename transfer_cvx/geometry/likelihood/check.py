@@ -75,7 +75,7 @@ def _most_gain(loss: Loss, hypotheses: HypothesisClass | None, point: Array) -> 
     if hypotheses is not None and (duals := newton_member(loss, hypotheses, point).duals):
         form, z = duals.form, duals.form.into_dual_cone(duals.z) / 2
         force, residual = np.split(z @ form.A, [len(point)])
-        slack = z @ (form.b - form.A @ np.append(point, duals.auxiliary))
+        slack = float(z @ (form.b - form.A @ np.append(point, duals.auxiliary)))
         slack += np.abs(residual) @ np.abs(duals.auxiliary)
     gradient, hessian = loss.derivatives(point)
     inverse, reach = factor(hessian).inverse, max(1.0, float(np.linalg.norm(point)))

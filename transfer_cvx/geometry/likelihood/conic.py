@@ -19,8 +19,11 @@ from transfer_cvx.geometry.likelihood.check import check, gap_allowed
 from transfer_cvx.geometry.likelihood.newton import least, member_near
 from transfer_cvx.geometry.likelihood.problem import Problem, Solution
 
-# Each round's tolerance, and the weight of a pull to its origin that keeps a separated step finite.
-ROUNDS = [(1e-8, 1e-7), (1e-8, 1e-7), (1e-6, 1e-4), (1e-7, 1e-2), (1e-8, 1e-5), (1e-6, 1e-6)]
+# Each round's scale of the objective. ECOS stalls at some scales, not known beforehand.
+SCALES = (1e3, 3e4, 1e2, 5e3, 3e2, 1e5, 30.0, 1e4)
+TOLERANCE = 1e-8
+PULL = 1e-7  # weight of a pull to the origin, which keeps the step finite under separation
+SMALL = 1e-2  # a mean below this is not scaled up, lest a long step overflow its cone
 SHARP = 0.1  # an answer that uses this share of the gap allowed needs no further round
 
 
@@ -28,8 +31,8 @@ def solve(problem: Problem, name: str) -> Solution:
     """Each round starts from the best point so far."""
     origin, best, smallest = _start(problem), None, math.inf
     failure = SolverError(f"{name} found no answer; try another solver.")
-    for tolerance, pull in ROUNDS:
-        if (solution := _step(problem, name, origin, tolerance, pull)) is None:
+    for scale in SCALES:
+        if (solution := _step(problem, name, origin, scale)) is None:
             continue
         origin = min(origin, solution.point, key=problem.objective)
         solution = Solution(origin, solution.prices)
@@ -56,9 +59,7 @@ def _start(problem: Problem) -> Array:
     return min(map(problem.within_bounds, trials), key=problem.objective)
 
 
-def _step(
-    problem: Problem, name: str, origin: Array, tolerance: float, pull: float
-) -> Solution | None:
+def _step(problem: Problem, name: str, origin: Array, scale: float) -> Solution | None:
     excess, bounds = problem.excess(origin), np.array(problem.bounds)
     units = np.where(bounds < math.inf, bounds, np.maximum(excess, bounds[0]))
     if problem.weights is None:
@@ -81,14 +82,14 @@ def _step(
         cost = shares[0] * levels[0] + shares[1] * levels[1]
         limits = {k: levels[k] <= 1 for k in (0, 1) if bounds[k] < math.inf}
     program = cp.Problem(
-        cp.Minimize(cost + pull * cp.sum_squares(step)), [*limits.values(), *cones]
+        cp.Minimize(scale * (cost + PULL * cp.sum_squares(step))), [*limits.values(), *cones]
     )
-    found = _run(program, name, tolerance)
+    found = _run(program, name)
     if not found.primal_vars or not np.isfinite(found.primal_vars[step.id]).all():
         return None
 
     for k, limit in limits.items():
-        shares[k] += np.ravel(found.dual_vars[limit.id])[0]
+        shares[k] += np.ravel(found.dual_vars[limit.id])[0] / scale
     point = member_near(origin + basis @ found.primal_vars[step.id], problem.hypotheses)
     return Solution(problem.within_bounds(point), (shares[0] / units[0], shares[1] / units[1]))
 
@@ -113,16 +114,13 @@ def _bend(
         size = np.maximum(mean, SMALL)
         cone = _times_exp(eta, move) <= cp.multiply(mean / size, 1 + move) + above
         return (loss.weight * size / unit) @ above, [cone]
-    log_odds = -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
+    log_chances = -np.logaddexp(0, -eta), -np.logaddexp(0, eta)
     moves = cp.multiply(1 - mean, move), cp.multiply(-mean, move)
     yes, no = (
         cp.multiply(np.maximum(np.exp(log), SMALL), _times_exp(log, moved - above))
-        for log, moved in zip(log_odds, moves, strict=True)
+        for log, moved in zip(log_chances, moves, strict=True)
     )
     return (loss.weight / unit) @ above, [yes + no <= 1]
-
-
-SMALL = 1e-2
 
 
 def _times_exp(log_mean: Array, move: Any) -> Any:
@@ -130,19 +128,21 @@ def _times_exp(log_mean: Array, move: Any) -> Any:
     return cp.exp(move + np.minimum(log_mean - math.log(SMALL), 0))
 
 
-def _run(program: cp.Problem, name: str, tolerance: float) -> Any:
+def _run(program: cp.Problem, name: str) -> Any:
     """The solver's last point and multipliers, whatever it says of their accuracy."""
     options: dict[str, Any] = {
         "clarabel": {
-            **dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance),
+            **dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), TOLERANCE),
             "accept_unknown": True,
             "max_step_fraction": 0.9,
         },
-        "ecos": {**dict.fromkeys(("abstol", "reltol", "feastol"), tolerance), "max_iters": 300},
-        "scs": {**dict.fromkeys(("eps_abs", "eps_rel"), 10 * tolerance), "max_iters": 2000},
+        "ecos": {**dict.fromkeys(("abstol", "reltol", "feastol"), TOLERANCE), "max_iters": 300},
+        "scs": {**dict.fromkeys(("eps_abs", "eps_rel"), 10 * TOLERANCE), "max_iters": 2000},
     }[name]
     try:
         data, chain, inverse = program.get_problem_data(name.upper(), solver_opts=options)
         return chain.invert(chain.solve_via_data(program, data, solver_opts=options), inverse)
     except cp.SolverError as error:
-        raise SolverError(f'{name} cannot take this program ({error}); use solver="auto".') from None
+        raise SolverError(
+            f'{name} cannot take this program ({error}); use solver="auto".'
+        ) from None

@@ -8,7 +8,6 @@ import numpy as np
 from transfer_cvx._linalg import factor
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.family import Family
@@ -21,12 +20,13 @@ from transfer_cvx.data.working import Expansion, dispersion, fitted
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.linear.assembly import assemble, compare_sources, pooled_report
-from transfer_cvx.linear.certificate import Evidence, SourceReport
+from transfer_cvx.linear.assembly import assemble, compare_sources
+from transfer_cvx.linear.certificate import Evidence
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.glm.rule import Expanded, Target, estimate
-from transfer_cvx.linear.glm.sets import LikelihoodSet, wilks_bound
+from transfer_cvx.linear.glm.paper import paper_rule
+from transfer_cvx.linear.glm.rule import Target, estimate
+from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
 from transfer_cvx.linear.narrow import Weigher
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
@@ -35,8 +35,6 @@ from transfer_cvx.linear.sets import LinearClass, least_member
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 
-# Beyond this many numbers, the paper's algorithms take the sources' loss to second order.
-MOST_CELLS = 1 << 24
 # The default rule needs the least loss only to within this many nats.
 ROUGHLY = 1e-4
 # The first expansion is about slopes within this variance of the linear predictor of the sources'.
@@ -66,7 +64,7 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         weigher = _weigher(sources, frame, usual)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
-        allowed, loss = LinearClass.of(settings, frame), _row_loss(rows, family, frame)
+        allowed, loss = LinearClass.of(settings, frame), row_loss(rows, family, frame)
         inflation = found.dispersion * found.weight_effect * found.fit.worst_effect
         bound = wilks_bound(found.fit.rank, inflation, settings.tau)
         if settings.method == "auto":
@@ -80,7 +78,7 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
             members = LikelihoodSet.of(loss, bound, allowed, posterior.mean)
             point, reports = members.best, []
             if sources:
-                point, reports = _paper_rule(domains, sources, family, members, found, usual)
+                point, reports = paper_rule(domains, sources, family, members, found, usual)
             else:
                 posterior = _classical(target, point, posterior)
     evidence = Evidence.of(found.fit, rows.count, _risk_bound(point, loss, members), allowed)
@@ -149,52 +147,11 @@ def _start(sources: Sources | None, rows: Sample, family: Family, intercept: boo
     )
 
 
-def _row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
-    """Of a point in the frame, with weights that average 1."""
-    rows = sample.read()
-    weight = np.ones(rows.count) if rows.weight is None else rows.weight / rows.weight.mean()
-    offset = frame.origin[-1] + (np.zeros(rows.count) if rows.offset is None else rows.offset)
-    design = frame.design(as_dense(rows.X))
-    design[:, frame.first_slope :][:, frame.shrink[:-1] == 0] = 0
-    return RowLoss(family, design, rows.y, weight, offset)
-
-
 def _most_probable(posterior: Posterior, allowed: LinearClass) -> Array:
     if allowed.hypotheses is None:
         return posterior.mean
     form = Ellipsoid.from_root(posterior.mean, factor(posterior.dense).inverse.T, math.inf)
     return least_member(form, allowed.solver, allowed.hypotheses)
-
-
-def _paper_rule(
-    domains: Domains,
-    sources: Sources,
-    family: Family,
-    target: LikelihoodSet,
-    found: Expanded,
-    usual: float,
-) -> tuple[Array, list[SourceReport]]:
-    """Algorithm 1 or 2, with all the sources as one."""
-    frame, settings = target.allowed.frame, target.allowed.settings
-    pooled, centred = sources.pooled(frame)
-    samples = [rows for rows in domains.sources.values() if isinstance(rows, Sample)]
-    loss: Loss
-    if (
-        len(samples) == len(domains.sources)
-        and not centred
-        and pooled.count * len(pooled.center) <= MOST_CELLS
-    ):
-        loss = RowLoss.stacked([_row_loss(rows, family, frame) for rows in samples])
-    else:
-        information = pooled.count * usual / pooled.noise
-        loss = QuadraticLoss(pooled.center, information * pooled.root.T @ pooled.root)
-    bound = wilks_bound(pooled.rank, max(usual, 1) * pooled.errors.inflation, settings.tau)
-    source = LikelihoodSet.of(loss, bound, target.allowed, pooled.center)
-    choice = algorithms.choose(settings.method, target, target.resized(1 / WIDENING), source)
-    ends = target.best, source.best
-    return choice.hypothesis, [
-        pooled_report(domains, pooled, centred, choice, found.fit.root, *ends)
-    ]
 
 
 def _classical(target: Target, point: Array, posterior: Posterior) -> Posterior:

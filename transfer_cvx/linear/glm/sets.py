@@ -9,10 +9,14 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.loss import SETTLED, Loss
+from transfer_cvx.data.containers import as_dense
+from transfer_cvx.data.family import Family
+from transfer_cvx.data.loss import SETTLED, Loss, RowLoss
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.likelihood import Problem, check_least, least, solve
 from transfer_cvx.geometry.likelihood.check import GAP
@@ -20,7 +24,18 @@ from transfer_cvx.geometry.likelihood.newton import member_near
 from transfer_cvx.geometry.likelihood.problem import pulled
 from transfer_cvx.geometry.solvers import Answer
 from transfer_cvx.linear.calibration import ALLOWANCE
+from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.sets import SLIVER, LinearClass
+
+
+def row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
+    """Of a point in the frame, with weights that average 1."""
+    rows = sample.read()
+    weight = np.ones(rows.count) if rows.weight is None else rows.weight / rows.weight.mean()
+    offset = frame.origin[-1] + (np.zeros(rows.count) if rows.offset is None else rows.offset)
+    design = frame.design(as_dense(rows.X))
+    design[:, frame.first_slope :][:, frame.shrink[:-1] == 0] = 0
+    return RowLoss(family, design, rows.y, weight, offset)
 
 
 def wilks_bound(rank: int, inflation: float, tau: float) -> float:
