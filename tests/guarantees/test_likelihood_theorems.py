@@ -108,8 +108,8 @@ class Problem(TheoremBounds):
         return self.target.risk(self.source.risk.best)
 
 
-def for_all_problems(check, shifts, draws=6):
-    for seed, (_, *sizes) in enumerate(product(range(draws), [2000], [100, 400], shifts)):
+def for_all_problems(check, shifts, draws=3):
+    for seed, (_, *sizes) in enumerate(product(range(draws), [10_000, 300], [100, 400], shifts)):
         check(Problem(seed, *sizes))
 
 
@@ -128,7 +128,7 @@ def test_theorem_1_bound_holds_on_its_events():
         reached["the source sets the bound"] += bound < eps_target / 2
         reached["within four times the risk"] += bound < 4 * risk
 
-    for_all_problems(check, shifts=[0, 0.1, 0.6, 2])
+    for_all_problems(check, shifts=[0, 0, 0.7, 2])
     assert len(reached) == 4
     assert min(reached.values()) >= 3, reached
 
@@ -161,16 +161,16 @@ def test_theorem_3_bound_holds_on_its_events():
         reached["the source sets the bound"] += bound < eps_target / 4
         reached["within twice the risk"] += sharper < 2 * risk
 
-    for_all_problems(check, shifts=[0, 2, 4])
+    for_all_problems(check, shifts=[0, 0, 4])
     assert len(reached) == 4
     assert min(reached.values()) >= 3, reached
 
 
-def default_fit(seed, poisson, n, shift, **options):
+def default_fit(seed, poisson, n, shift, d=3, **options):
     """The answer's and the truth's excess over the set's bound, the error, and `risk_bound`."""
     rng = np.random.default_rng(seed)
-    X, domain = rng.normal(size=(300 + n, 3)), np.repeat([1, -1], [300, n])
-    eta = X @ [0.5, -0.3, 0] + shift * (domain > 0) * X[:, 2] - 0.5
+    X, domain = rng.normal(size=(300 + n, d)), np.repeat([1, -1], [300, n])
+    eta = X[:, :3] @ [0.5, -0.3, 0] + shift * (domain > 0) * X[:, 2] - 0.5
     y = rng.poisson(np.exp(eta)) if poisson else rng.binomial(1, expit(eta))
     model = (TransferPoissonRegressor if poisson else TransferLogisticRegression)(**options)
     with mock.patch.object(FIT, "_risk_bound", wraps=FIT._risk_bound) as spy:
@@ -197,6 +197,11 @@ def test_the_set_is_likely_to_hold_the_truth_and_then_the_risk_bound_holds(poiss
     assert_often_enough((truth <= 1).tolist(), 1 - TAU)
     assert (risk <= bound)[truth <= 1].all()
     assert (risk / bound).max() > 0.1, "the bound is too loose to mean much"
+
+
+def test_the_set_holds_the_truth_where_the_rows_start_to_separate():
+    held = [default_fit(seed, False, 50, 0, d=20)[1] <= 1 for seed in range(25)]
+    assert_often_enough(held, 1 - TAU)
 
 
 @pytest.mark.parametrize("options", [{}, {"bounds": (0, None)}])

@@ -66,7 +66,7 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
 
         allowed, loss = LinearClass.of(settings, frame), row_loss(rows, family, frame)
         inflation = found.dispersion * found.weight_effect * found.fit.worst_effect
-        bound = wilks_bound(found.fit.rank, inflation, settings.tau)
+        bound = wilks_bound(found.fit.rank, rows.count, inflation, settings.tau)
         if settings.method == "auto":
             members = LikelihoodSet.of(loss, bound, allowed, posterior.mean, ROUGHLY)
             point = members.towards(_most_probable(posterior, allowed))

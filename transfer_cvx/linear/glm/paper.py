@@ -39,7 +39,8 @@ def paper_rule(
     else:
         information = pooled.count * usual / pooled.noise
         loss = QuadraticLoss(pooled.center, information * pooled.root.T @ pooled.root)
-    bound = wilks_bound(pooled.rank, max(usual, 1) * pooled.errors.inflation, settings.tau)
+    inflation = max(usual, 1) * pooled.errors.inflation
+    bound = wilks_bound(pooled.rank, pooled.count, inflation, settings.tau)
     source = LikelihoodSet.of(loss, bound, target.allowed, pooled.center)
     choice = algorithms.choose(settings.method, target, target.resized(1 / WIDENING), source)
     ends = target.best, source.best

@@ -38,9 +38,14 @@ def row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
     return RowLoss(family, design, rows.y, weight, offset)
 
 
-def wilks_bound(rank: int, inflation: float, tau: float) -> float:
-    """ALLOWANCE inflation chi-square(rank; 1 - tau) / 2,  for a dispersion and design effect."""
-    return ALLOWANCE * inflation * float(chdtri(max(rank, 1), tau)) / 2
+def wilks_bound(rank: int, rows: float, inflation: float, tau: float) -> float:
+    """ALLOWANCE inflation chi-square(rank; 1 - tau) / 2,  for a dispersion and design effect.
+
+    With few rows for each coefficient the ratio outgrows Wilks's law, most of all where the rows
+    start to separate. So it is multiplied by  rows / (rows - rank),  up to 2.
+    """
+    crowding = 1 / max(1 - rank / rows, 0.5)
+    return ALLOWANCE * inflation * crowding * float(chdtri(max(rank, 1), tau)) / 2
 
 
 @dataclass(frozen=True)
