@@ -12,13 +12,11 @@ from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.linearised import linearised
-from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss
+from transfer_cvx.data.loss import RowLoss
 from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import Expansion, dispersion, fitted
-from transfer_cvx.geometry import algorithms
-from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.assembly import assemble, compare_sources
 from transfer_cvx.linear.certificate import Evidence
