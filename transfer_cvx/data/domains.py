@@ -1,7 +1,7 @@
 """The sources and the target of one fit, each as rows or as moments."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
 from transfer_cvx.data.moments import Moments, require_rows
+from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Rows, Sample
 
 Given = Moments | Rows
@@ -22,6 +23,7 @@ class Domains:
 
     sources: Mapping[Hashable, Sample | Moments]
     target: Sample | Moments | None
+    models: Mapping[Hashable, Published] = field(default_factory=dict)
 
     @classmethod
     def split(cls, sample: Sample, sample_domain: Any, target: Hashable | None) -> "Domains":

@@ -40,13 +40,19 @@ def compare_sources(
     shares: Array,
 ) -> Comparison:
     """Whether each source's set meets the target's. `source` is all of them as one."""
+    models = [
+        SourceReport.of(str(name), model.rows, model.rows, float(share))
+        for (name, model), share in zip(
+            domains.models.items(), shares[len(domains.sources) :], strict=True
+        )
+    ]
     if sources is None or source is None:
-        return Comparison([])
+        return Comparison(models)
     lone, overlaps, frame = None, {}, allowed.frame
     if sources.sites:
         worth = sources.sites.counts.tolist()
         most = min(MOST_SETS, max(int(SET_WORK / domains.n_features**3), 2))
-        for k in np.argsort(-shares, kind="stable")[:most].tolist():
+        for k in np.argsort(-shares[: len(worth)], kind="stable")[:most].tolist():
             member = judged(Quadratic.of(sources.moments(k), frame), frame)
             overlaps[k] = target.touch(allowed.confidence_set(member))
     else:
@@ -57,7 +63,7 @@ def compare_sources(
         SourceReport.of(str(name), rows.count, worth[k], float(shares[k]), overlaps.get(k))
         for k, (name, rows) in enumerate(domains.sources.items())
     ]
-    return Comparison(reports, lone)
+    return Comparison(reports + models, None if models else lone)
 
 
 def pooled_report(

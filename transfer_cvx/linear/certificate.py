@@ -96,7 +96,7 @@ class SourceReport:
         rows = f"{self.rows:,} rows"
         if self.effective_rows < DISCOUNTED * self.rows:
             rows += f", worth {self.effective_rows:,.0f} independent ones"
-        head = f"Source {self.name} ({rows}): {use}."
+        head = f"Source {self.name} ({rows if self.rows else 'a model'}): {use}."
         if self.margin is None:
             return head
         if not self.certain:

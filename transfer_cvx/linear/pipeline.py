@@ -54,7 +54,10 @@ def fit(domains: Domains, settings: Settings, sources: Sources | None = None) ->
             if sources
             else Frame.around(require_rows(own), None, intercept)
         )
-        by_default_rule = settings.method == "auto" and own and (sources or route.wide_share)
+        if domains.models:
+            frame = narrow.with_models(frame, list(domains.models.values()), domains.target_rows)
+        helped = sources or domains.models or route.wide_share
+        by_default_rule = settings.method == "auto" and own and helped
         source, centred = None, False
         if sources:
             source, centred = (
@@ -79,9 +82,8 @@ def _default_rule(
 ) -> Fit:
     """A posterior mean, moved into the region that the confidence sets certify."""
     sites = sources.sites if sources else None
-    posterior = narrow.estimate(
-        target, narrow.Weigher.of(frame, source, sites), domains.target_rows
-    )
+    weigher = narrow.Weigher.of(frame, source, sites, list(domains.models.values()))
+    posterior = narrow.estimate(target, weigher, domains.target_rows)
     found = _wide_estimate(domains, settings) if route.wide_share else None
     if found:
         parts = [posterior, found.posterior.moved(found.frame, frame)]

@@ -35,7 +35,7 @@ class Route:
 
 
 def choose_route(domains: Domains, settings: Settings) -> Route:
-    if settings.method != "auto" or domains.target is None:
+    if settings.method != "auto" or domains.models or domains.target is None:
         return Route()
     d, rows = domains.n_features, sum(domain.count for domain in domains.every)
     share = wide_share(rows if domains.sources else LONE_ROWS * rows, d)

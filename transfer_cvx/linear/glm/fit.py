@@ -26,6 +26,7 @@ from transfer_cvx.linear.glm.paper import paper_rule
 from transfer_cvx.linear.glm.rule import Target, estimate
 from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
 from transfer_cvx.linear.narrow import Weigher
+from transfer_cvx.linear.narrow import with_models
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
@@ -57,9 +58,11 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         own = summarise([replace(start, cautious=True).working(seen)])[0]
         frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
         frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
+        if models := list(domains.models.values()):
+            frame = with_models(frame, models, rows)
         source = sources.quadratic(frame) if sources else None
         target = Target(seen, family, frame, usual, source.errors if source else ErrorProfile())
-        weigher = _weigher(sources, frame, usual)
+        weigher = replace(_weigher(sources, frame, usual), models=models)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
         allowed, loss = LinearClass.of(settings, frame), row_loss(rows, family, frame)

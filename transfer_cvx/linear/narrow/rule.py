@@ -1,16 +1,20 @@
 """The narrow rule from end to end: an average over priors, made again if rows are outlying."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Places, Sites
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.narrow.average import alone, average
+from transfer_cvx.linear.narrow.models import anchors_of
 from transfer_cvx.linear.narrow.outliers import reweighted, with_robust_slopes
 from transfer_cvx.linear.narrow.screening import choose_anchors
+from transfer_cvx.linear.narrow.update import Update
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -26,26 +30,30 @@ class Weigher:
     kept: Places | None
     source: Quadratic | None
     sites: Sites | None
+    models: Sequence[Published]
 
     @classmethod
-    def of(cls, frame: Frame, source: Quadratic | None, sites: Sites | None = None) -> "Weigher":
+    def of(
+        cls,
+        frame: Frame,
+        source: Quadratic | None,
+        sites: Sites | None = None,
+        models: Sequence[Published] = (),
+    ) -> "Weigher":
         first, varying, kept = frame.first_slope, np.flatnonzero(frame.shrink[:-1]), None
         if len(varying) < len(frame.shrink) - 1:
             varying = varying if len(varying) else np.zeros(1, np.intp)  # the priors need one slope
             kept = np.append(np.arange(first), first + varying)
             source = source and source.of_coordinates(kept)
         sites = sites and sites.standardised(frame.origin, frame.shrink, np.append(varying, -1))
-        return cls(frame, kept, source, sites)
+        return cls(frame, kept, source, sites, models)
 
     def weigh(self, target: Quadratic, anchors: Anchors | None = None) -> tuple[Posterior, Anchors]:
         """The average over priors, and the anchors that it chose unless they were given."""
         p, kept, source = len(target.center), self.kept, self.source
         target = target if kept is None else target.of_coordinates(kept)
         unrelated = alone(target, source)
-        if anchors is None and self.sites:
-            anchors = choose_anchors(self.sites, target, unrelated)
-        elif anchors is None:
-            anchors = [(Anchor.of_source(source, np.ones(1)), 0.0)] if source else []
+        anchors = self._anchors(target, unrelated) if anchors is None else anchors
         found = average(target, unrelated, anchors)
         if kept is None:
             return found, anchors
@@ -54,6 +62,23 @@ class Weigher:
         constant = self.frame.first_slope + np.flatnonzero(self.frame.shrink[:-1] == 0)
         mean[constant] = covariance[constant] = covariance[:, constant] = 0
         return replace(found, mean=mean, covariance=covariance), anchors
+
+    def _anchors(self, target: Quadratic, unrelated: Update) -> Anchors:
+        """Those of the sources' rows, then those of the models, whose parts come last."""
+        anchors: Anchors = []
+        if self.sites:
+            anchors = choose_anchors(self.sites, target, unrelated)
+        elif self.source:
+            anchors = [(Anchor.of_source(self.source, np.ones(1)), 0.0)]
+        if not self.models:
+            return anchors
+        before, count = len(anchors[0][0].parts) if anchors else 0, len(self.models)
+        anchors = [(replace(a, parts=np.pad(a.parts, (0, count))), odds) for a, odds in anchors]
+        kept, parts = (
+            slice(None) if self.kept is None else self.kept,
+            np.eye(count, before + count, before),
+        )
+        return anchors + anchors_of(self.models, self.frame, kept, target, parts)
 
 
 def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) -> Posterior:
