@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `transfer-cvx --help` does not wait for scikit-learn.
 _HOMES = {
+    "Coefficients": "data.coefficients",
     "Ellipsoid": "geometry.ellipsoid",
     "GroupTransferRegressor": "estimators.groups",
     "Moments": "data.moments",
@@ -34,6 +35,7 @@ _HOMES = {
 # Type checkers must not see `__getattr__`, or they would accept any name.
 if TYPE_CHECKING:
     from transfer_cvx._errors import SolverError as SolverError
+    from transfer_cvx.data.coefficients import Coefficients as Coefficients
     from transfer_cvx.data.moments import Moments as Moments
     from transfer_cvx.data.sample import Rows as Rows
     from transfer_cvx.datasets import load_flights as load_flights

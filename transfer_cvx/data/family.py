@@ -10,6 +10,8 @@ from transfer_cvx._typing import Array
 
 # The linear predictor is taken to be at most this where its exponential would overflow.
 HUGE = 300.0
+# Another model's prediction of 0, or of a probability of 1, is taken to be this far from that.
+SURE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Family:
         """The intercept of a model with no features, had the rows half an event more."""
         rows = weight @ np.exp(offset) if self.dispersed else weight.sum() + 1
         return float(self.link((weight @ y + 0.5) / rows))
+
+    def linear_predictor(self, mean: Array) -> Array:
+        """Of another model's predictions, which are first kept off the ends of their range."""
+        if (wrong := (mean < 0) | (mean > self.most)).any():
+            raise ValueError(
+                f"The source model predicts {mean[wrong.argmax()]:g}, but "
+                "it must give probabilities or expected counts."
+            )
+        return self.link(np.clip(mean, SURE, self.most - SURE))
 
     def deviance(self, y: Array, mean: Array) -> Array:
         """2 KL(y, mean), for each row."""

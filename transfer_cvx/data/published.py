@@ -1,6 +1,9 @@
 """A source that is only a linear model: its rows are not at hand."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +19,10 @@ class Published:
 
     Attributes
     ----------
-    intercept : float
+    intercept : float or None
     coef : ndarray of shape (d,)
-    error : ndarray of shape (d + 1, k), or None
-        error @ error.T is the covariance of (intercept, coef).
+    error : ndarray of shape (d + 1, k) or (d, k), or None
+        error @ error.T is the covariance of (intercept, coef), or of coef alone.
     lacks : ndarray of bool, of shape (d,), or None
         The features that the model was built without.
     deviation : ndarray of shape (d,), or None
@@ -28,12 +31,56 @@ class Published:
         Its residual variance there.
     rows : int
         The rows behind it; 0 if unknown.
+    is_column : bool
+        Whether it is that other kind, whose column the target's own fit does without.
     """
 
-    intercept: float
+    intercept: float | None
     coef: Array
     error: Array | None = None
     lacks: NDArray[np.bool_] | None = None
     deviation: Array | None = None
     noise: float | None = None
     rows: int = 0
+    is_column: bool = False
+
+    @classmethod
+    def of_column(cls, place: int, n_features: int) -> "Published":
+        """The model whose linear predictor is the feature at `place`."""
+        return cls(0.0, np.eye(1, n_features, place)[0], is_column=True)
+
+    def placed(self, places: NDArray[np.intp], n_features: int) -> "Published":
+        """Among `n_features` columns, of which its own are at `places`."""
+
+        def spread(values: Any) -> Any:
+            whole = np.zeros((n_features, *values.shape[1:]), values.dtype)
+            whole[places] = values
+            return whole
+
+        error, own = self.error, len(self.coef)
+        return replace(
+            self,
+            coef=spread(self.coef),
+            error=None if error is None else np.vstack([error[:-own], spread(error[-own:])]),
+            lacks=~spread(np.ones(own, bool) if self.lacks is None else ~self.lacks),
+            deviation=None if self.deviation is None else spread(self.deviation),
+        )
+
+    def over(
+        self, own: Sequence[str] | None, names: Sequence[str] | None, n_features: int
+    ) -> "Published":
+        """In the target's columns: by name if both sides have names, and else by position."""
+        if not (own and names):
+            if len(self.coef) != n_features:
+                raise ValueError(
+                    f"The source model has {len(self.coef)} coefficients but X has {n_features} "
+                    "features. Name both, or give NaN for each feature that the model lacks."
+                )
+            return self
+        places = {name: at for at, name in enumerate(names)}
+        for name in own:
+            if name not in places:
+                close = get_close_matches(name, names, 1)
+                hint = f"did you mean {close[0]!r}?" if close else f"X has {list(names[:20])}."
+                raise ValueError(f"The source model's {name!r} is not a feature; {hint}")
+        return self.placed(np.array([places[name] for name in own]), n_features)

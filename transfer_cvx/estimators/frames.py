@@ -19,13 +19,17 @@ from transfer_cvx.data.sample import Sample
 
 @dataclass(frozen=True)
 class Input:
-    """The arguments of `fit` once X holds numbers. `labels` are `sample_domain` and its like."""
+    """The arguments of `fit` once X holds numbers. `labels` are `sample_domain` and its like.
+
+    `raw` is X before it was encoded.
+    """
 
     X: Any
     y: Any
     labels: dict[str, Any]
     encoding: Encoding | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    raw: Any = None
 
     def sample(self) -> Sample:
         """The checked rows, for a y of numbers."""
@@ -55,7 +59,7 @@ class FrameMixin:
         """Call `fit` with X encoded if need be, and each label that names a column looked up."""
         X, labels = take_named(X, labels)
         check_rows(X, y, **labels)
-        given = Input(X, y, labels)
+        given = Input(X, y, labels, raw=X)
         if holds_numbers(X):
             try:
                 return self._fit_to(fit, given)
@@ -80,7 +84,7 @@ class FrameMixin:
         grouped = labels.get("sample_group", ()) is not None
         X, encoding, left_out, groups = encode(given.X, domains, target, sample.weight, grouped)
         labels = labels if groups is None else labels | {"sample_group": groups}
-        return Input(X, given.y, labels, encoding, left_out)
+        return Input(X, given.y, labels, encoding, left_out, given.raw)
 
     def _domains(self, sample: Sample, sample_domain: Any) -> tuple[dict[str, Index], str | None]:
         """Each domain's rows of positive weight, by a name for messages, and the target's name."""

@@ -14,7 +14,7 @@ from sklearn.utils.validation import column_or_1d
 from transfer_cvx._options import Method, SolverName
 from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import check_rows
-from transfer_cvx.data.domains import Domains, GivenSources, named_sources
+from transfer_cvx.data.domains import GivenSources, named_sources
 from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.outcomes import log_exposure, two_classes
 from transfer_cvx.data.sample import Rows, Sample
@@ -37,6 +37,7 @@ class _Likelihood(OneTarget):
         target: Hashable | None = None,
         bounds: Any = None,
         constraints: Any = None,
+        source_model: Any = None,
     ) -> None:
         self.method = method
         self.tau = tau
@@ -45,9 +46,10 @@ class _Likelihood(OneTarget):
         self.target = target
         self.bounds = bounds
         self.constraints = constraints
+        self.source_model = source_model
 
     def _fit_apart(self, source: GivenSources, target: Sample) -> Fit:
-        domains = Domains.given(source, target)
+        domains = self._given(source, target)
         return pipeline.fit(domains, self._settings(domains))
 
 
@@ -59,7 +61,7 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
     method : {"auto", "weak", "strong"}
         "weak" and "strong" are Algorithms 1 and 2 on likelihood-ratio sets. With one domain they
         give the maximum-likelihood fit, and "auto" a ridge fit.
-    tau, solver, fit_intercept, target, bounds, constraints
+    tau, solver, fit_intercept, target, bounds, constraints, source_model
         As for `TransferRegressor`.
 
     Attributes
@@ -135,14 +137,13 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _fit(self, given: Input) -> None:
+    def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
         if given.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = column_or_1d(np.asarray(given.y), warn=True)
-        classes, events = two_classes(y)
-        super()._fit(replace(given, y=events))
-        self._store(replace(self.result_, classes=tuple(classes.tolist())))
-        self.classes_ = classes
+        found, events = two_classes(y)
+        super()._fit(replace(given, y=events), tuple(found.tolist()))
+        self.classes_ = found
 
     def _store(self, result: Fit) -> Self:
         self.classes_ = np.array(result.classes or (0, 1))
@@ -156,7 +157,7 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    method, tau, solver, fit_intercept, target, bounds, constraints
+    method, tau, solver, fit_intercept, target, bounds, constraints, source_model
         As for `TransferLogisticRegression`.
 
     Attributes

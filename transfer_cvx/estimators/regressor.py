@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from transfer_cvx._options import Calibration, Method, SolverName
 from transfer_cvx._typing import Array, MaybeNone
-from transfer_cvx.data.domains import Domains, Given, GivenSources, named_sources
+from transfer_cvx.data.domains import Given, GivenSources, named_sources
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -41,6 +41,9 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
     constraints : constraint, list of them, or None
         `SumTo`, `Monotone`, `NormBall`, SciPy's `LinearConstraint`, or a function from a cvxpy
         expression for the coefficients to convex cvxpy constraints.
+    source_model : model, list or mapping of models, or None
+        An existing model to start from: `Coefficients`, one of ours, any fitted predictor or
+        function of X, or an unfitted estimator to cross-fit on the sources' rows.
 
     Attributes
     ----------
@@ -53,6 +56,8 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
     source_set_, target_set_, inner_target_set_ : Ellipsoid or None
         In the user's units, intercept first. The first needs a single (or pooled) source and the
         last `method="strong"`. A wide fit forms none of them.
+    model_coef_ : dict
+        The coefficient on each source model's prediction, for those that are not linear.
     left_out_ : dict
         Why each unused column of a data frame is not a feature.
     result_ : Fit
@@ -80,6 +85,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
         target: Hashable | None = None,
         bounds: Any = None,
         constraints: Any = None,
+        source_model: Any = None,
     ) -> None:
         self.method = method
         self.tau = tau
@@ -89,6 +95,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
         self.target = target
         self.bounds = bounds
         self.constraints = constraints
+        self.source_model = source_model
 
     def fit(
         self,
@@ -137,7 +144,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
             With `Rows`, the target set adapts to uneven noise as it does in `fit`. None asks for
             the source's fit alone (Remark 8).
         """
-        domains = Domains.given(source, target)
+        domains = self._given(source, target)
         return self._store(pipeline.fit(domains, self._settings(domains)))
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
@@ -147,7 +154,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
         reduced: dict[tuple[str, ...] | None, Sources] = {}  # by the targets' order of columns
         for name, target in targets.items():
             try:
-                domains = Domains.given(sources, target)
+                domains = self._given(sources, target)
                 settings = self._settings(domains)
                 if sources and domains.feature_names not in reduced:
                     reduced[domains.feature_names] = Sources.of(domains, settings)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from transfer_cvx.data.arguments import check_label_order
-from transfer_cvx.data.family import BINOMIAL
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.existing.models import is_unfitted, named_models
+from transfer_cvx.estimators.existing.predictor import Predictor
 from transfer_cvx.estimators.groups import GroupTransferRegressor
 from transfer_cvx.estimators.likelihood import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.estimators.regressor import TransferRegressor
@@ -42,18 +43,32 @@ def save_model(model: LinearEstimator, path: FilePath) -> None:
     write_model(path, model.result_, model.get_params(deep=False))
 
 
-def load_model(path: FilePath) -> Any:
+def load_model(path: FilePath, source_model: Any = None) -> Any:
     """Read a file written by `save_model` or `transfer-cvx fit`. No code in it is run.
 
     The regressor takes a data frame of raw columns, or the features in its `feature_names_in_`.
-    See `save_model` for an example.
+    A model that adjusts an outside predictor needs that again as `source_model`; if it was
+    cross-fitted, give the fit's `predictors_`. See `save_model` for an example.
     """
     fit, parameters = read_model(path)
     if isinstance(fit, GroupFit):
         return GroupTransferRegressor.from_result(fit, **parameters)
-    if fit.family is None:
-        return TransferRegressor.from_result(fit, **parameters)
-    del parameters["calibration"]
-    if fit.family is BINOMIAL:
-        return TransferLogisticRegression.from_result(fit, **parameters)
-    return TransferPoissonRegressor.from_result(fit, **parameters)
+    kinds: dict[str, Any] = {
+        "gaussian": TransferRegressor,
+        "binomial": TransferLogisticRegression,
+        "poisson": TransferPoissonRegressor,
+    }
+    if fit.family:
+        del parameters["calibration"]
+    model = kinds[fit.certificate.family].from_result(fit, **parameters)
+    if source_model is not None:
+        model.source_model, event = source_model, (fit.classes or (0, 1))[1]
+        for name, given in named_models(source_model).items():
+            if is_unfitted(given):
+                raise ValueError(
+                    f"source_model={given!r} is not fitted; give the fit's predictors_."
+                )
+            model.predictors_[name] = (
+                given if isinstance(given, Predictor) else Predictor([given], fit.family, event)
+            )
+    return model

@@ -1,14 +1,28 @@
 """What the estimators for one target share, whatever the family."""
 
+from collections.abc import Hashable
+from copy import copy
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.encoding import terms_of
+from transfer_cvx.data.family import family_named
+from transfer_cvx.data.published import Published
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.existing.models import (
+    each_model,
+    is_unfitted,
+    named_models,
+    with_models,
+)
+from transfer_cvx.estimators.existing.predictor import Predictor, beside
 from transfer_cvx.estimators.frames import Input
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import Certificate
@@ -20,11 +34,13 @@ class OneTarget(LinearEstimator):
     """Runs the pipeline with the estimator's arguments, and shows its `Fit`."""
 
     _family: ClassVar[str] = "gaussian"
+    source_model: Any
+    predictors_: dict[str, Predictor]
 
     def coef_interval(self, level: float = 0.95) -> Array:
         """Lower and upper limits, of shape (d, 2), that allow for the source being wrong."""
         check_is_fitted(self)
-        return self.result_.coef_interval(level)
+        return self.result_.coef_interval(level)[: len(self.coef_)]
 
     def summary(self) -> str:
         """The certificate in plain words."""
@@ -41,10 +57,64 @@ class OneTarget(LinearEstimator):
             return None
         return any(source.meets for source in self.certificate_.sources)
 
-    def _fit(self, given: Input) -> None:
+    @property
+    def model_coef_(self) -> dict[str, float]:
+        """The coefficient on the prediction of each source model that is not linear."""
+        fit = self.result_
+        return dict(zip(fit.predictors, fit.coef[len(self.coef_) :].tolist(), strict=True))
+
+    def __sklearn_clone__(self) -> Self:
+        """As scikit-learn's, except that a fitted `source_model` stays fitted."""
+        bare = copy(self)
+        bare.source_model = None
+        twin = LinearEstimator.__sklearn_clone__(bare)
+        twin.source_model = each_model(
+            lambda m: clone(m) if is_unfitted(m) else m, self.source_model
+        )
+        return twin
+
+    def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
         domains = Domains.split(self._sample(given), given.labels["sample_domain"], self.target)
-        result = pipeline.fit(domains, self._settings(domains, given))
-        self._store(replace(result, encoding=given.encoding))
+        settings, predictors = self._settings(domains, given), dict[str, Predictor]()
+        if self.source_model is not None:
+            family, event = family_named(self._family), (classes or (0, 1))[1]
+            domains, predictors = with_models(domains, self.source_model, given.raw, family, event)
+        result = pipeline.fit(domains, replace(settings, predictors=len(predictors)))
+        self._store(
+            replace(result, encoding=given.encoding, classes=classes, predictors=tuple(predictors))
+        )
+        self.predictors_ = predictors
+
+    def _given(self, source: GivenSources, target: Given | Sample | None) -> Domains:
+        """Domains given apart, with the source models, which must then be linear."""
+        domains, models = Domains.given(source, target), {}
+        for name, model in named_models(self.source_model).items():
+            if (
+                isinstance(fit := getattr(model, "result_", None), Fit)
+                and fit.family is family_named(self._family)
+                and not fit.predictors
+            ):
+                models[name] = fit.published().over(
+                    fit.feature_names, domains.feature_names, domains.n_features
+                )
+            elif isinstance(model, Coefficients):
+                models[name] = model.over(domains.feature_names, domains.n_features)
+            else:
+                raise ValueError(
+                    "Only fit takes this source_model; give it as Coefficients, or use fit."
+                )
+        return replace(domains, models=dict[Hashable, Published](models.items()))
+
+    def _check_columns(self, X: Any, means: Any = None, places: Any = None) -> Any:
+        features = super()._check_columns(X)
+        names = self.result_.predictors
+        if lacking := [name for name in names if name not in self.predictors_]:
+            raise ValueError(
+                f"This model adjusts the predictions of {lacking}, which a file cannot hold. "
+                "Supply that again: load_model(path, source_model=...), with the predictors_ of "
+                "the fit if it was cross-fitted."
+            )
+        return beside(features, [self.predictors_[name](X) for name in names])
 
     def _settings(self, domains: Domains, given: Input | None = None) -> Settings:
         bounds = self.bounds
@@ -57,5 +127,6 @@ class OneTarget(LinearEstimator):
         return Settings(**given_here | dict[str, Any](bounds=bounds, family=self._family))
 
     def _store(self, result: Fit) -> Self:
-        self.coef_, self.intercept_ = result.coef, result.intercept
-        return self._keep(result, len(result.coef))
+        own = len(result.coef) - len(result.predictors)
+        self.coef_, self.intercept_, self.predictors_ = result.coef[:own], result.intercept, {}
+        return self._keep(result, own)

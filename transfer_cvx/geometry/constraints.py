@@ -124,7 +124,7 @@ def hypothesis_class(
             )
 
     def hypotheses(point: Any) -> list[Any]:
-        slopes = point[first_slope:]
+        slopes = point[first_slope : first_slope + d]
         made = [c for system in systems for c in _linear(system, slopes, unit)]
         made += [c for f in functions for c in _listed(f(cp.multiply(unit, slopes)))]
         if not all(isinstance(c, cp.Constraint) and c.is_dcp() for c in made):

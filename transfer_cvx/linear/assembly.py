@@ -101,7 +101,8 @@ def assemble(
 ) -> Fit:
     intercept, coef = frame.coefficients(point)
     if settings.bounds is not None:  # solvers stop within rounding of a bound, on either side
-        inside = np.clip(coef, *check_bounds(settings.bounds, len(coef)))
+        own = len(coef) - settings.predictors
+        inside = np.append(np.clip(coef[:own], *check_bounds(settings.bounds, own)), coef[own:])
         intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
     certificate = certify(evidence, reports, route, settings)
     ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))

@@ -20,6 +20,7 @@ from transfer_cvx.data.containers import (
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import Family, family_named
 from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest
@@ -28,6 +29,9 @@ from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import Posterior, either_side, t_quantile
 from transfer_cvx.linear.quadratic import Quadratic
+
+# The share of a posterior's variance that is doubt of the source, if it leans wholly on that.
+LENT_DOUBT = 0.9
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Fit:
     needs a single, or pooled, source. A wide fit has `free_slopes` (2, d): what the target's rows
     say of each slope if it alone has no prior, with a standard error.
     `classes` are a yes/no outcome's two values, and `exposure` names a count's column of those.
+    The last features may be the linear predictors of outside models, which `predictors` names.
     `X`, below, has passed `check_features` and has the fitted columns in order.
     """
 
@@ -74,6 +79,7 @@ class Fit:
     free_slopes: Array | None = None
     classes: tuple[Any, ...] | None = None
     exposure: str | None = None
+    predictors: tuple[str, ...] = ()
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -92,6 +98,22 @@ class Fit:
     @property
     def family(self) -> Family | None:
         return family_named(self.certificate.family)
+
+    def published(self) -> Published:
+        """This fit as the source of another, with its uncertainty."""
+        frame, rows = self.frame, self.certificate.target_rows
+        deviation = np.divide(1, frame.shrink[:-1], out=0 * self.coef, where=frame.shrink[:-1] > 0)
+        if self.belief is None:
+            return Published(self.intercept, self.coef, deviation=deviation)
+        error = Frame.plain(len(self.coef), frame.intercept).steps_from(
+            frame, self.posterior.low_rank.root()
+        )
+        # The part that a source lent was widened for intervals, and the next fit does that again.
+        error *= math.sqrt(1 - LENT_DOUBT * self.certificate.lean)
+        noise = self.posterior.noise * frame.y_unit**2
+        return Published(
+            self.intercept, self.coef, error[:, error.any(axis=0)], None, deviation, noise, rows
+        )
 
     def predict(self, X: Any, offset: Array | float = 0.0) -> Array:
         """The expected response."""

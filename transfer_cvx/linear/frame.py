@@ -38,6 +38,11 @@ class Frame:
         shrink = np.where(variance > 0, variance, np.inf) ** -0.5
         return cls(target.mean if intercept else np.zeros_like(target.mean), shrink, intercept)
 
+    @classmethod
+    def plain(cls, n_features: int, intercept: bool) -> "Frame":
+        """The user's own units."""
+        return cls(np.zeros(n_features + 1), np.ones(n_features + 1), intercept)
+
     @property
     def first_slope(self) -> int:
         """Where a point's slopes start, which is also its number of intercepts."""

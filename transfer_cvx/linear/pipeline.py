@@ -40,6 +40,10 @@ def fit(domains: Domains, settings: Settings, sources: Sources | None = None) ->
     `sources` are those of `domains`, if they have been reduced already.
     """
     domains.check_family(settings.family)
+    if domains.models and (settings.method != "auto" or domains.target is None):
+        raise ValueError(
+            'A source model has no confidence set; use method="auto", with target rows.'
+        )
     if family := family_named(settings.family):
         return glm.fit(domains, settings, family)
     route, intercept = choose_route(domains, settings), bool(settings.fit_intercept)

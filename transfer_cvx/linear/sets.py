@@ -94,8 +94,11 @@ class LinearClass:
     def of(cls, settings: Settings, frame: Frame) -> "LinearClass":
         hypotheses = None
         if settings.constrained:
-            limits = settings.bounds, settings.constraints
-            hypotheses = hypothesis_class(*limits, frame.slope_unit, frame.first_slope)
+            limits, own = (
+                (settings.bounds, settings.constraints),
+                len(frame.slope_unit) - settings.predictors,
+            )
+            hypotheses = hypothesis_class(*limits, frame.slope_unit[:own], frame.first_slope)
         return cls(settings, frame, get_solver(settings.solver, hypotheses is not None), hypotheses)
 
     def confidence_set(

@@ -19,6 +19,8 @@ class Settings:
     bounds: Any = None
     constraints: Any = None
     family: str = "gaussian"
+    # This many features, the last, are outside models' predictions, which no constraint covers.
+    predictors: int = 0
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, get_args(Method))

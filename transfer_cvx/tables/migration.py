@@ -112,6 +112,7 @@ def migrate(document: Document) -> Document:
         if document["encoding"] is not None:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
             document["encoding"] = document["encoding"] | {"by_meaning": False}
+        document["parameters"] = document["parameters"] | {"source_model": None}
         document["result"] = _result(document["result"], document["parameters"])
     else:  # its rows were taken to be independent
         errors = {
@@ -147,6 +148,7 @@ def _result(old: Document, parameters: Document) -> Document:
         "free_slopes": None,
         "classes": None,
         "exposure": None,
+        "predictors": (),
         "target_set": sets.target.ellipsoid() if sets else None,
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }

@@ -44,7 +44,7 @@ def load_moments(path: FilePath) -> Moments:
 
 def write_model(path: FilePath, fit: Fit | GroupFit, parameters: dict[str, Any]) -> None:
     """Save a fit with its estimator's arguments; those left out take their defaults."""
-    parameters = vars(Settings()) | {"target": None} | parameters
+    parameters = vars(Settings()) | {"target": None, "source_model": None} | parameters
     if isinstance(fit, GroupFit):
         write_document(path, "model", groups_document(fit, parameters))
     else:

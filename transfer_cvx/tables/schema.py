@@ -37,6 +37,7 @@ PARAMETERS = (
     "target",
     "bounds",
     "constraints",
+    "source_model",
 )
 
 
@@ -79,6 +80,7 @@ KEYS: dict[type, dict[str, str]] = {
         "free_slopes": "free_slopes",
         "classes": "classes",
         "exposure": "exposure",
+        "predictors": "predictors",
     },
     Certificate: {
         "method": "method",
@@ -169,7 +171,10 @@ def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
     terms = terms_of(fit.feature_names, fit.encoding)
     parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}
     return {
-        "parameters": {name: _plain(name, parameters[name], len(fit.coef)) for name in PARAMETERS},
+        "parameters": {
+            name: _plain(name, parameters[name], len(fit.coef) - len(fit.predictors))
+            for name in PARAMETERS
+        },
         "result": converter.unstructure(fit),
         "encoding": converter.unstructure(fit.encoding),
     }
@@ -207,9 +212,12 @@ def _check(fit: Fit) -> None:
     coef, encoding, frame = fit.coef, fit.encoding, fit.frame
     if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
         raise ValueError("the coefficients are not a list of finite numbers")
-    if encoding and not coef.shape == (len(encoding.terms),) == encoding.means.shape:
+    if (
+        encoding
+        and not (len(coef) - len(fit.predictors),) == (len(encoding.terms),) == encoding.means.shape
+    ):
         raise ValueError("the encoding does not match the coefficients")
-    if fit.feature_names and len(fit.feature_names) != len(coef):
+    if fit.feature_names and len(fit.feature_names) + len(fit.predictors) != len(coef):
         raise ValueError("the names do not match the coefficients")
     if not frame.origin.shape == frame.shrink.shape == (len(coef) + 1,):
         raise ValueError("the frame does not match the coefficients")

@@ -53,8 +53,8 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         raise ValueError(f"The {family.name} family needs the target's rows; give them as Rows.")
     working, sources, usual = _sources(domains, settings, family)
     with blas_threads_for(domains.n_features):
-        seen = rows if sources or not intercept else _with_half_an_event(rows, family)
-        start = _start(sources, seen, family, intercept)
+        seen = rows if sources or domains.models or not intercept else _with_half_an_event(rows, family)
+        start = _start(domains, sources, seen, family, intercept)
         own = summarise([replace(start, cautious=True).working(seen)])[0]
         frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
         frame = replace(frame, shrink=np.append(frame.shrink[:-1], 1.0))
@@ -138,9 +138,12 @@ def _with_half_an_event(sample: Sample, family: Family) -> Sample:
     return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
 
 
-def _start(sources: Sources | None, rows: Sample, family: Family, intercept: bool) -> Expansion:
+def _start(domains: Domains, sources: Sources | None, rows: Sample, family: Family, intercept: bool) -> Expansion:
     """The sources' slopes at the target's level; or with no sources, its ridge fit."""
     probe = Probe.of(rows).rows
+    if sources is None and domains.models:
+        near = Expansion(family, 0.0, next(iter(domains.models.values())).coef)
+        return fitted([probe], family, intercept, near, NEARLY)
     if sources is None:
         return fitted([probe], family, intercept)
     return fitted(

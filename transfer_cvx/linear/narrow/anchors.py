@@ -87,8 +87,7 @@ Anchors = list[tuple[Anchor, float]]  # each with its prior log odds
 
 def _quadratic(moments: Moments, sites: Sites) -> Quadratic:
     """Of moments that are in the frame's units already."""
-    width = len(moments.mean)
-    return Quadratic.of(moments, Frame(np.zeros(width), np.ones(width), sites.centred))
+    return Quadratic.of(moments, Frame.plain(moments.n_features, sites.centred))
 
 
 def ridge(source: Quadratic) -> tuple[Array, Array, float]:

@@ -1,5 +1,6 @@
 """The average over priors for the target: near all sources, near the good ones, or near none."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +34,14 @@ class Rival(NamedTuple):
     parts: Array
 
 
-def alone(target: Quadratic, source: Quadratic | None) -> Update:
-    """The prior that no source is related. The source's noise is then only an upper guess."""
+def alone(target: Quadratic, source: Quadratic | None, own: Array | float = 1.0) -> Update:
+    """The prior that no source is related. The source's noise is then only an upper guess.
+
+    `own` is 0 for the coordinates that are other models' predictions.
+    """
     guess = min(noise_guess(target, source), noise_guess(target, None))
-    return Update(without_source(target), Likelihood.of(target, guess))
+    prior = without_source(target)
+    return Update(replace(prior, shape=prior.shape * own), Likelihood.of(target, guess))
 
 
 def average(target: Quadratic, unrelated: Update, anchors: Anchors) -> Posterior:

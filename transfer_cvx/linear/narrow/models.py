@@ -13,14 +13,18 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Places
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
+from transfer_cvx.linear.noise import moderated_noise
 from transfer_cvx.linear.quadratic import Quadratic
 
 # The features' correlations are drawn towards 0, as by this many rows.
 UNCORRELATED_ROWS = 15
+# A model's odds, where a source's rows have 1: less is known of it.
+MODEL_ODDS = 0.25
 # The odds that a model is in other units, and the variance of y that features it lacks may explain.
 OTHER_UNITS, LACKED = 0.02, 0.05
-# A model that gives no error of its own is taken to have this share of the noise as excess risk.
-UNKNOWN_ERROR = 0.08
+# A model that is not ours is taken to have this share of the noise as excess risk, besides any
+# error that it states. A level that is not given has this standard deviation.
+UNKNOWN_ERROR, UNKNOWN_LEVEL = 0.08, 10.0
 
 
 def with_models(frame: Frame, models: Sequence[Published], rows: Sample | None) -> Frame:
@@ -51,16 +55,16 @@ def with_models(frame: Frame, models: Sequence[Published], rows: Sample | None) 
 def anchors_of(
     models: Sequence[Published], frame: Frame, kept: Places | slice, target: Quadratic, parts: Array
 ) -> Anchors:
-    """Each model as it is and recalibrated, and of several their mean. `parts` has a row for each."""
+    """Each model as it is and recalibrated, and their mean. `parts` has a row for each."""
     found: Anchors = []
     stand_in = _stand_in(target)
-    points = [frame.point(model.intercept, model.coef)[kept] for model in models]
+    points = [_point(model, frame)[kept] for model in models]
     errors = [_error(model, frame)[kept] for model in models]
     for model, point, error, part in zip(models, points, errors, parts, strict=True):
-        noise = None if model.noise is None else model.noise / frame.y_unit**2
+        noise = model.noise and model.noise / frame.y_unit**2
         found.append((_anchor(point, error, stand_in, target, part, noise), -np.log(len(models))))
-        scale, shown = _recalibration(point, target)
-        if not 0.5 < scale < 2 and shown:
+        scale, evidence = _recalibration(point, target)
+        if not 0.5 < scale < 2 and evidence > 1:
             moved = target.with_slopes(scale * point[target.first_slope :])
             odds = np.log(OTHER_UNITS / len(models))
             found.append(
@@ -79,7 +83,7 @@ def anchors_of(
         error = np.hstack(errors) / len(models)
         mean = _anchor(np.mean(points, axis=0), error, stand_in, target, parts.mean(axis=0))
         found.append((replace(mean, departures=(points - mean.mean)[:, target.first_slope :]), 0.0))
-    return found
+    return [(anchor, odds + np.log(MODEL_ODDS)) for anchor, odds in found]
 
 
 def _anchor(
@@ -90,13 +94,12 @@ def _anchor(
     parts: Array,
     noise: float | None = None,
 ) -> Anchor:
-    """With no `noise` known, the guess is what the model leaves on the target but for its level."""
+    """With no `noise` known, the guess lies between what the model and the target's fit leave."""
     if noise is None:
         gap = target.root[target.first_slope :].dot(point - target.center)
-        noise = min(target.residual + gap.dot(gap), 1.0)
-    if not error.size:
-        d = len(stand_in.slopes)
-        error = stand_in.lift(np.eye(d) * np.sqrt(UNKNOWN_ERROR * noise / d))
+        noise, d = min(target.residual + gap.dot(gap), 1.0), len(stand_in.slopes)
+        noise = moderated_noise(target, noise)
+        error = np.hstack([error, stand_in.lift(np.eye(d) * np.sqrt(UNKNOWN_ERROR * noise / d))])
     return Anchor(point, error, replace(stand_in, center=point, residual=max(noise, 1e-12)), parts)
 
 
@@ -107,27 +110,56 @@ def _stand_in(target: Quadratic) -> Quadratic:
     covariance = kept * covariance + (1 - kept) * np.eye(len(covariance))
     root = np.eye(len(target.center))
     root[first:, first:], root[:first] = factor(covariance).root, target.root[:first]
-    return Quadratic(target.center, root, np.linalg.inv(root), 1.0, False, 1e9, 1e9, 1e9, first)
+    return Quadratic(
+        target.center,
+        root,
+        np.asarray(np.linalg.inv(root), float),
+        1.0,
+        False,
+        1e9,
+        1e9,
+        1e9,
+        first,
+    )
+
+
+def _point(model: Published, frame: Frame) -> Array:
+    """With no intercept of its own, it passes through the target's mean."""
+    level = frame.origin[-1] - frame.origin[:-1].dot(model.coef)
+    return frame.point(level if model.intercept is None else model.intercept, model.coef)
 
 
 def _error(model: Published, frame: Frame) -> Array:
     """A root of the covariance of the model's point."""
     size = frame.first_slope + len(model.coef)
     columns = [np.zeros((size, 0))]
-    if model.error is not None:
-        plain = Frame(np.zeros(len(frame.origin)), np.ones(len(frame.origin)), frame.intercept)
+    if model.error is not None and len(model.error) == len(model.coef):
+        columns.append(
+            np.pad(model.error / frame.slope_unit[:, None], ((frame.first_slope, 0), (0, 0)))
+        )
+    elif model.error is not None:
+        plain = Frame.plain(len(model.coef), frame.intercept)
         columns.append(frame.steps_from(plain, model.error[1 - frame.first_slope :]))
+    if model.intercept is None:
+        columns.append(np.eye(size, frame.first_slope) * UNKNOWN_LEVEL)
     if model.lacks is not None and model.lacks.any():
         lacked = frame.first_slope + np.flatnonzero(model.lacks)
         columns.append(np.eye(size)[:, lacked] * np.sqrt(LACKED / len(lacked)))
     return np.hstack(columns)
 
 
-def _recalibration(point: Array, target: Quadratic) -> tuple[float, bool]:
-    """The factor on the model's slopes that fits the target best, and whether its rows show any."""
-    first = target.first_slope
+def _recalibration(point: Array, target: Quadratic) -> tuple[float, float]:
+    """The factor on the model's slopes that fits the target best, and the log evidence for it:
+
+    n / 2 log(variance of y / variance left) - log n / 2
+    """
+    first, n = target.first_slope, target.rank + target.dof
     predicted, seen = target.root[first:].dot(point), target.root[first:].dot(target.center)
     if not (length := predicted.dot(predicted)) > 0:
-        return 1.0, False
+        return 1.0, 0.0
     scale = predicted.dot(seen) / length
-    return float(scale), target.effective_count > 3 or target.known_noise
+    total = target.squares / target.effective_count + seen.dot(seen)
+    left = max(total - scale**2 * length, 1e-12 * total)
+    return float(scale), float(
+        (n - 2) * np.log(total / left) - np.log(max(target.effective_count, 2))
+    ) / 2

@@ -52,7 +52,9 @@ class Weigher:
         """The average over priors, and the anchors that it chose unless they were given."""
         p, kept, source = len(target.center), self.kept, self.source
         target = target if kept is None else target.of_coordinates(kept)
-        unrelated = alone(target, source)
+        own = np.ones(p)
+        own[self.frame.first_slope :] -= sum(m.coef for m in self.models if m.is_column)
+        unrelated = alone(target, source, own if kept is None else own[kept])
         anchors = self._anchors(target, unrelated) if anchors is None else anchors
         found = average(target, unrelated, anchors)
         if kept is None:

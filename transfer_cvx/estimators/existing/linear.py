@@ -1,0 +1,79 @@
+"""The coefficients of a fitted linear model: ours, scikit-learn's or statsmodels'."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.containers import read_block
+from transfer_cvx.data.family import BINOMIAL, Family
+from transfer_cvx.data.published import Published
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.estimators.existing.predictor import Predictor, event_place
+from transfer_cvx.linear.fit import Fit
+
+CHECKED_ROWS = 50
+
+
+def as_published(
+    model: Any, sample: Sample, raw: Any, family: Family | None, event: Any
+) -> Published | None:
+    """`model` in the columns of `sample`, or None if it is not linear in them for this family."""
+    columns = sample.feature_names, sample.n_features
+    if isinstance(model, Coefficients):
+        return model.over(*columns)
+    if isinstance(fit := getattr(model, "result_", None), Fit):
+        if fit.family is not family or fit.predictors:
+            return None
+        if family is BINOMIAL:
+            event_place(model, event)
+        return fit.published().over(fit.feature_names, *columns)
+    if hasattr(model, "cov_params"):
+        return _of_statsmodels(model, *columns, family)
+    if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
+        return None
+    few = np.arange(min(sample.X.shape[0], CHECKED_ROWS))
+    predicted = Predictor([model], family, event)(_safe_indexing(raw, few))
+    names = tuple(getattr(model, "feature_names_in_", ()))
+    found = Published(np.ravel(model.intercept_)[0].item(), np.ravel(model.coef_).astype(float))
+    try:
+        found = found.over(names, *columns)
+    except ValueError:
+        return None
+    eta = read_block(sample.X, few) @ found.coef + found.intercept
+    expected = family.linear_predictor(family.mean(eta)) if family else eta
+    return found if np.allclose(predicted, expected, 1e-4, 1e-4 * np.ptp(expected)) else None
+
+
+def _of_statsmodels(
+    results: Any, names: Sequence[str] | None, n_features: int, family: Family | None
+) -> Published | None:
+    """A formula's transformed columns, or another link, make it a predictor like any other."""
+    inner, own = results.model, list(results.model.exog_names)
+    values, covariance = np.asarray(results.params)[: len(own)], np.asarray(results.cov_params())
+    own = own[: inner.exog.shape[1]]  # without a negative binomial's dispersion
+    eta = inner.exog[:CHECKED_ROWS] @ values[: len(own)]
+    predicted = inner.predict(np.asarray(results.params), exog=inner.exog[:CHECKED_ROWS])
+    formula = getattr(inner, "formula", None)
+    if not np.allclose(predicted, family.mean(eta) if family else eta):
+        if formula:
+            return None
+        raise ValueError(
+            "The statsmodels model has another link than this estimator; "
+            "pass a function of X that predicts with it."
+        )
+    level = [at for at, name in enumerate(own) if name in ("const", "Intercept")]
+    slopes = [at for at in range(len(own)) if at not in level]
+    terms = [re.sub(r"^(?:C\((.+)\)|(.+))\[T\.(.+)\]$", r"\1\2=\3", own[at]) for at in slopes]
+    if formula and not set(terms) <= set(names or ()):
+        return None
+    order = level + slopes
+    found = Coefficients(
+        values[slopes], values[level].sum(), covariance=covariance[np.ix_(order, order)]
+    ).published()
+    named = hasattr(results.params, "keys")
+    return replace(found, rows=int(results.nobs)).over(terms if named else None, names, n_features)

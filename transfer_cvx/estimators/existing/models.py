@@ -1,0 +1,95 @@
+"""The argument `source_model`, turned into linear models and further features."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.family import Family
+from transfer_cvx.data.published import Published
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.estimators.existing.crossfit import cross_fit
+from transfer_cvx.estimators.existing.linear import as_published
+from transfer_cvx.estimators.existing.predictor import Predictor, beside
+
+
+def named_models(given: Any) -> dict[str, Any]:
+    """One is called "model", and those of a list are numbered from 1."""
+    if isinstance(given, Mapping):
+        named = {str(name): model for name, model in given.items()}
+    elif isinstance(given, list | tuple):
+        named = {f"model {k}": model for k, model in enumerate(given, 1)}
+    else:
+        named = {} if given is None else {"model": given}
+    for model in named.values():
+        if not (isinstance(model, Coefficients) or hasattr(model, "predict") or callable(model)):
+            raise ValueError(
+                f"source_model holds {model!r}. Give Coefficients(coef, intercept), a model, or a "
+                "function of X that predicts; or a list or mapping of them."
+            )
+    return named
+
+
+def each_model(change: Callable[[Any], Any], given: Any) -> Any:
+    """`given`, in its own kind of container, with each model changed."""
+    if isinstance(given, Mapping):
+        return {name: change(model) for name, model in given.items()}
+    return type(given)(map(change, given)) if isinstance(given, list | tuple) else change(given)
+
+
+def is_unfitted(model: Any) -> bool:
+    try:
+        if isinstance(model, BaseEstimator):
+            check_is_fitted(model)
+    except NotFittedError:
+        return True
+    return False
+
+
+def with_models(
+    domains: Domains, given: Any, raw: Any, family: Family | None, event: Any
+) -> tuple[Domains, dict[str, Predictor]]:
+    """The domains of one table, with the models and with a column for each that is not linear."""
+    parts = {name: rows for name, rows in domains.sources.items() if isinstance(rows, Sample)}
+    target, d = domains.target_rows, domains.n_features
+    assert target is not None
+    index = np.sort(
+        np.concatenate([np.zeros(0, np.intp), *(rows.index for rows in parts.values())])
+    )
+    linear: dict[Hashable, Published] = {}
+    predictors, anchored = {}, {}
+    columns: list[Array] = []
+    for name, model in named_models(given).items():
+        if is_unfitted(model):
+            predictors[name], column = cross_fit(model, replace(target, index=index), raw, family)
+        elif published := as_published(model, target, raw, family, event):
+            linear[name] = published
+            continue
+        else:
+            predictors[name], anchored[name] = Predictor([model], family, event), d + len(columns)
+            column = predictors[name](raw)
+            if parts:  # it may have been fitted on the sources' rows, so they must not judge it
+                column[index] = column[index].mean()
+        columns.append(column)
+    width = d + len(columns)
+    models = {name: _padded(model, width) for name, model in linear.items()}
+    models |= {name: Published.of_column(place, width) for name, place in anchored.items()}
+    if not columns:
+        return replace(domains, models=models), {}
+    X = beside(target.X, columns)
+    sources: dict[Hashable, Any] = {name: replace(rows, X=X) for name, rows in parts.items()}
+    return Domains(sources, replace(target, X=X), models), predictors
+
+
+def _padded(model: Published, width: int) -> Published:
+    """Other models' predictions are not features that this one lacks."""
+    own = len(model.coef)
+    placed = model.placed(np.arange(own), width)
+    return replace(placed, lacks=(np.arange(width) < own) & np.asarray(placed.lacks))

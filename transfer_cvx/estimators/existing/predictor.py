@@ -1,0 +1,79 @@
+"""An outside model's predictions as one more feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import read_block
+from transfer_cvx.data.family import BINOMIAL, Family
+from transfer_cvx.data.frames import as_frame
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The mean linear predictor of some fitted `models`. For yes/no outcomes, `event` is yes."""
+
+    models: Sequence[Any]
+    family: Family | None
+    event: Any = 1
+
+    def __call__(self, X: Any) -> Array:
+        return np.mean([self._linear_predictor(model, X) for model in self.models], axis=0)
+
+    def _linear_predictor(self, model: Any, X: Any) -> Array:
+        X = own_columns(model, X)
+        if self.family is BINOMIAL and hasattr(model, "classes_"):
+            place = event_place(model, self.event)
+            if not hasattr(model, "predict_proba"):
+                return (2 * place - 1) * _checked(model.decision_function(X), X)
+            mean = np.asarray(model.predict_proba(X))[:, place]
+        else:
+            mean = model.predict(X) if hasattr(model, "predict") else model(X)
+        mean = _checked(mean, X)
+        return self.family.linear_predictor(mean) if self.family else mean
+
+
+def event_place(model: Any, event: Any) -> int:
+    """Which of a classifier's two classes is the event. Those of 0 and 1 stand for no and yes."""
+    classes = list(model.classes_)
+    if len(classes) == 2 and (event in classes or classes == [0, 1]):
+        return classes.index(event) if event in classes else 1
+    raise ValueError(
+        f"The source model's classes are {classes}, but y's second is {event!r}; code y as it was."
+    )
+
+
+def own_columns(model: Any, X: Any) -> Any:
+    """The columns of a frame that a model was fitted on, if it knows their names."""
+    frame, names = as_frame(X), list(getattr(model, "feature_names_in_", ()))
+    if frame is None or not names or getattr(model, "encoding_", None):
+        return X
+    if lacking := [name for name in names if name not in frame.columns]:
+        raise ValueError(f"X lacks the source model's columns {lacking}; add or rename them.")
+    return frame[names].to_native()
+
+
+def beside(X: Any, columns: Sequence[Array]) -> Any:
+    """The checked features `X`, then these columns."""
+    if not columns:
+        return X
+    if sparse.issparse(X):
+        return sparse.hstack([X, np.column_stack(columns)], format="csr")
+    return np.column_stack([read_block(X, slice(0, X.shape[0])), *columns])
+
+
+def _checked(predictions: Any, X: Any) -> Array:
+    try:
+        values = np.asarray(predictions, float).reshape(np.shape(X)[0])
+    except (TypeError, ValueError):
+        raise ValueError("The source model must predict one number for each row.") from None
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"The source model predicts NaN or infinity for row {np.isfinite(values).argmin()}; "
+            "mend that row."
+        )
+    return values
