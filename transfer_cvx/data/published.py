@@ -32,7 +32,7 @@ class Published:
     rows : int
         The rows behind it; 0 if unknown.
     is_column : bool
-        Whether it is that other kind, whose column the target's own fit does without.
+        Whether it is that other kind, whose column the target's own fit may do without.
     """
 
     intercept: float | None

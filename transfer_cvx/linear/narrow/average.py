@@ -1,5 +1,6 @@
 """The average over priors for the target: near all sources, near the good ones, or near none."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,18 +45,18 @@ def alone(target: Quadratic, source: Quadratic | None, own: Array | float = 1.0)
     return Update(replace(prior, shape=prior.shape * own), Likelihood.of(target, guess))
 
 
-def average(target: Quadratic, unrelated: Update, anchors: Anchors) -> Posterior:
+def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) -> Posterior:
     """Bayesian model averaging: each posterior's weight is  prior odds x evidence."""
     none = np.zeros_like(anchors[0][0].parts) if anchors else np.zeros(0)
-    rivals = [Rival(unrelated, np.log(NO_SOURCE_ODDS), none)]
-    if own := in_own_units(unrelated.prior, target):
-        rivals.append(Rival(Update(own, unrelated.likelihood), 0.0, none))
+    rivals = [Rival(update, np.log(NO_SOURCE_ODDS), none) for update in unrelated]
+    if own := in_own_units(unrelated[0].prior, target):
+        rivals.append(Rival(Update(own, unrelated[0].likelihood), 0.0, none))
     likelihoods = [Likelihood.of(target, *_noise_prior(target, anchor)) for anchor, _ in anchors]
     # Anchors compete on their guesses of the noise too, each against the first one's plain guess.
     plain = (
         Likelihood.of(target, noise_guess(target, anchors[0][0].domain))
         if anchors
-        else unrelated.likelihood
+        else unrelated[0].likelihood
     )
     for (anchor, log_odds), likelihood in zip(anchors, likelihoods, strict=True):
         log_odds += TEMPER * (likelihood.log_constant - plain.log_constant)

@@ -52,10 +52,12 @@ class Weigher:
         """The average over priors, and the anchors that it chose unless they were given."""
         p, kept, source = len(target.center), self.kept, self.source
         target = target if kept is None else target.of_coordinates(kept)
-        own = np.ones(p)
-        own[self.frame.first_slope :] -= sum(m.coef for m in self.models if m.is_column)
-        unrelated = alone(target, source, own if kept is None else own[kept])
-        anchors = self._anchors(target, unrelated) if anchors is None else anchors
+        unrelated = [alone(target, source)]
+        if any(model.is_column for model in self.models):
+            own = np.ones(p)
+            own[self.frame.first_slope :] -= sum(m.coef for m in self.models if m.is_column)
+            unrelated.append(alone(target, source, own if kept is None else own[kept]))
+        anchors = self._anchors(target, unrelated[0]) if anchors is None else anchors
         found = average(target, unrelated, anchors)
         if kept is None:
             return found, anchors
