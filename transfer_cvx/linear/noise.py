@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
+from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
@@ -20,6 +21,8 @@ MIN_EXACT_DOF = 5
 USUAL_NOISE, MOST_NOISE, MOST_RARE_NOISE, MOST_UNSEEN_NOISE = 0.25, 3.0, 30.0, 1.0
 # A source whose design effect is this large suggests that ordered target rows are dependent too.
 SERIAL = 2.0
+# A feature that wanders, and has less than this of the source's variance, will come to have it all.
+NARROWER = 0.5
 
 
 def judged(
@@ -38,7 +41,10 @@ def judged(
 
 def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
     """`fit` with the design effect of its rows, and their noise for a row of typical weight."""
-    probe = Probe.of(rows)
+    probe, variance = Probe.of(rows), fit.feature_covariance.diagonal()
+    narrow = (variance > 0) & (variance < NARROWER)
+    if narrow.any() and (slow := narrow & wandering(probe.rows)).any():
+        fit = replace(fit, unseen_variance=np.where(slow, 1 - variance, 0))
     raw = frame.response(probe.rows.y) - frame.design(probe.rows.X).dot(fit.center)
     whitening = fit.inverse[frame.first_slope :] * frame.shrink[:-1, None]
     level = fit.inverse[: frame.first_slope].sum(axis=0)

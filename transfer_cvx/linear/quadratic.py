@@ -49,6 +49,8 @@ class Quadratic:
         The factor in `squares` that allows for rare errors which the rows may have missed.
     known_noise : bool
         Whether `noise` is given by a likelihood, so that no guess of it counts.
+    unseen_variance : ndarray of shape (d,) or None
+        The variance that each feature is taken to have beyond the stretch that the rows show.
     """
 
     center: Array
@@ -66,6 +68,7 @@ class Quadratic:
     row_noise: float = 1.0
     unseen_noise: float = 1.0
     known_noise: bool = False
+    unseen_variance: Array | None = None
     # Holds `axes` once they are known, for this and for the copies that share its features.
     _axes: list[tuple[Array, Array]] = field(default_factory=list, repr=False, compare=False)
 
@@ -182,12 +185,15 @@ class Quadratic:
 
     def of_coordinates(self, kept: NDArray[np.intp]) -> "Quadratic":
         """The same risk without some coordinates, on which it must not depend."""
+        unseen, first = self.unseen_variance, self.first_slope
+        unseen = None if unseen is None else unseen[kept[first:] - first]
         return replace(
             self,
             center=self.center[kept],
             root=self.root[:, kept],
             inverse=self.inverse[kept],
             _axes=[],
+            unseen_variance=unseen,
         )
 
     def ellipsoid(self, bound: float) -> Ellipsoid:

@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors.residuals import Residuals
+from transfer_cvx.data.sample import Sample
 
 # Standard errors by which neighbouring residuals must agree: on their own, and where the features
 # have shown, by ORDERED standard errors, that the rows are not in a random order.
 PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
-FEWEST_ROWS = 8
+FEWEST_ROWS, SLOW = 8, 0.5
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
 TURNS, MOST_RUNS = 0.05, 3
 # A feature that changes at less than this share of steps marks categories that lie together.
@@ -50,6 +51,23 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     varying = squares > 1e-9
     correlations = np.einsum("ij,ij->j", features[1:], features[:-1])[varying] / squares[varying]
     return bool(correlations.sum() * np.sqrt(len(y)) > ORDERED * np.sqrt(len(correlations)))
+
+
+def wandering(rows: Sample) -> NDArray[np.bool_]:
+    """The features that move slowly along the rows, which so show only a stretch of their range.
+
+    Their lag-1 correlation is over SLOW, and PLAIN standard errors. Rows sorted by y, or by a
+    feature that is not a clock, show nothing.
+    """
+    X = rows.X if rows.time is None else rows.X[np.argsort(rows.time, kind="stable")]
+    steps, n = np.diff(X, axis=0), len(X)
+    limit = max(SLOW, min(PLAIN / np.sqrt(n), 0.75))
+    slow = np.square(steps).sum(axis=0) < 2 * (1 - limit) * n * X.var(axis=0)
+    if n < FEWEST_ROWS or not slow.any():
+        return np.zeros_like(slow)
+    steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
+    keys = [step for step in steps.T if np.count_nonzero(step) > n / 2 and not _is_clock(step)]
+    return slow & (rows.time is not None or not (keys or _is_sorted(rows.response)))
 
 
 def copies(residuals: Residuals) -> NDArray[np.intp] | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from transfer_cvx._linalg import whitener
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.hierarchy import TAIL_DOF
 from transfer_cvx.linear.narrow.anchors import Anchor
@@ -56,6 +57,8 @@ def in_own_units(prior: Prior, target: Quadratic) -> Prior | None:
     A feature that varies far less in the target would otherwise have its slope crushed.
     """
     variance = target.feature_covariance.diagonal()
+    if target.unseen_variance is not None:
+        variance = variance + target.unseen_variance
     if target.dof < MIN_SPARE or not np.any((variance > 0) & (variance < NARROW)):
         return None
     stretch = np.ones(len(target.center))
@@ -136,7 +139,10 @@ def in_any_direction(prior: Prior, target: Quadratic) -> Prior | None:
     first = target.first_slope
     if target.rank == first or target.effective_count <= 2 * target.rank:
         return None
-    root = target.lift(target.inverse[first:, first:])
+    inverse = target.inverse[first:, first:]
+    if target.unseen_variance is not None:
+        inverse = inverse @ whitener(inverse.T * target.unseen_variance @ inverse).T
+    root = target.lift(inverse)
     odds = GUARD_ODDS * min((target.effective_count / target.rank - 2) / AMPLE, 1.0) ** 2
     shape = root @ root.T / (target.rank - first)
     return replace(prior, shape=shape, log_weights=prior.log_weights + np.log(odds))
