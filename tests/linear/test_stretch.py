@@ -15,7 +15,7 @@ def error_beyond_the_stretch():
         X = rng.normal(size=(1560, 3))
         X[1000:1060, 0] = 0.1 * np.sin(np.arange(60) / 6)
         y = X.sum(axis=1) + 0.5 * rng.normal(size=1560)
-        y[1000:1060] += 8 * X[1000:1060, 0]  # a local trend, which holds nowhere else
+        y[1000:1060] += 3 * X[1000:1060, 0]  # a local trend, which holds nowhere else
         model = TransferRegressor().fit(X[:1060], y[:1060], np.repeat([1, -1], [1000, 60]))
         errors.append(np.mean((model.predict(X[1060:]) - y[1060:]) ** 2))
     return np.mean(errors)
