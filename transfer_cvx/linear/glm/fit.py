@@ -25,8 +25,7 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.glm.paper import paper_rule
 from transfer_cvx.linear.glm.rule import Target, estimate
 from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
-from transfer_cvx.linear.narrow import Weigher
-from transfer_cvx.linear.narrow import with_models
+from transfer_cvx.linear.narrow import Weigher, with_models
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
@@ -53,7 +52,11 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         raise ValueError(f"The {family.name} family needs the target's rows; give them as Rows.")
     working, sources, usual = _sources(domains, settings, family)
     with blas_threads_for(domains.n_features):
-        seen = rows if sources or domains.models or not intercept else _with_half_an_event(rows, family)
+        seen = (
+            rows
+            if sources or domains.models or not intercept
+            else _with_half_an_event(rows, family)
+        )
         start = _start(domains, sources, seen, family, intercept)
         own = summarise([replace(start, cautious=True).working(seen)])[0]
         frame = sources.frame(own, intercept) if sources else Frame.around(own, None, intercept)
@@ -138,7 +141,9 @@ def _with_half_an_event(sample: Sample, family: Family) -> Sample:
     return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
 
 
-def _start(domains: Domains, sources: Sources | None, rows: Sample, family: Family, intercept: bool) -> Expansion:
+def _start(
+    domains: Domains, sources: Sources | None, rows: Sample, family: Family, intercept: bool
+) -> Expansion:
     """The sources' slopes at the target's level; or with no sources, its ridge fit."""
     probe = Probe.of(rows).rows
     if sources is None and domains.models:
