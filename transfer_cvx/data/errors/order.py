@@ -59,7 +59,11 @@ def wandering(rows: Sample) -> NDArray[np.bool_]:
     Their lag-1 correlation is over SLOW, and PLAIN standard errors. Rows sorted by y, or by a
     feature that is not a clock, show nothing.
     """
-    X = rows.X if rows.time is None else rows.X[np.argsort(rows.time, kind="stable")]
+    X = rows.X
+    if rows.time is not None:
+        X = _means(X, np.unique(rows.time, return_inverse=True)[1])
+    elif rows.group is not None:  # stated structure stands in for the order
+        return np.zeros(rows.n_features, bool)
     steps, n = np.diff(X, axis=0), len(X)
     limit = max(SLOW, min(PLAIN / np.sqrt(n), 0.75))
     slow = np.square(steps).sum(axis=0) < 2 * (1 - limit) * n * X.var(axis=0)
@@ -126,3 +130,9 @@ def _centred(values: Array, runs: NDArray[np.intp]) -> Array:
     """Each column less its mean over each run of rows."""
     sizes = np.bincount(runs)
     return values - (np.add.reduceat(values, sizes.cumsum() - sizes) / sizes[:, None])[runs]
+
+
+def _means(values: Array, codes: NDArray[np.intp]) -> Array:
+    """Each column's mean for each code."""
+    sizes = np.bincount(codes)
+    return np.add.reduceat(values[np.argsort(codes)], sizes.cumsum() - sizes) / sizes[:, None]
