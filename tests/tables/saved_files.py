@@ -118,6 +118,18 @@ def write_likelihoods(folder):
         copy(site, folder)
 
 
+def quoted(table):
+    """`houses` with another model's predictions."""
+    return table.assign(quote=(0.01 * table.area - 2 * np.tanh(table.slope)).round(2))
+
+
+def write_outside(folder):
+    """A model that adjusts a column of predictions, and its own predictions."""
+    target, model = write(quoted(TARGET), "quoted.csv"), str(folder / "outside.json")
+    main(["fit", "--target", target, "--y", "price", "--source-prediction", "quote", "-o", model])
+    main(["predict", model, target, "-o", str(folder / "outside.csv")])
+
+
 def write_fixtures(folder):
     folder.mkdir(exist_ok=True)
     model, moments = str(folder / "command.json"), str(folder / "command-moments.json")
@@ -127,6 +139,7 @@ def write_fixtures(folder):
         main(["summarize", target, "--y", "price", "-o", moments])
         main(["predict", model, target, "--interval", "-o", str(folder / "predictions.csv")])
         write_likelihoods(folder)
+        write_outside(folder)
     save_moments(MOMENTS, folder / "python-moments.json")
     record = {"command": observe(load_model(model))}
     for name in CASES:

@@ -18,6 +18,8 @@ def add_parser(subparsers: Any) -> None:
     parser = options.add_command(subparsers, "compare", summary, EXAMPLES)
     options.add_domains(parser)
     options.add_columns(parser)
+    for flag in ("--source-model", "--source-prediction"):
+        parser.add_argument(flag, action="append", default=[], help=argparse.SUPPRESS)
     option = parser.add_argument_group("hold-out and output").add_argument
     option("--sizes", nargs="+", type=int, metavar="N", help="target rows to train on")
     option("--repeats", type=int, default=50, metavar="N", help="splits a size (default: 50)")
@@ -39,6 +41,8 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.cli.comparison import SPLITS, learning_curve
     from transfer_cvx.tables.output import write_text
 
+    if any(options.existing(args)):
+        raise ValueError("compare needs a source's rows; only fit takes an existing model")
     study = options.read_study(args, args.report)
     settings = {"repeats": args.repeats, "seed": args.seed, "jobs": args.jobs, "progress": True}
     results, split = learning_curve(study, options.parameters(args, study), args.sizes, **settings)

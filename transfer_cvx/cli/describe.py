@@ -126,10 +126,14 @@ def reading_record(study: "Study") -> dict[str, Any]:
     }
 
 
+def coefficient_names(study: "Study") -> list[str]:
+    return [*study.encoding.names, *study.outside.names]
+
+
 def coefficient_record(
     study: "Study", intercept: float, coef: "Array", intervals: "Array"
 ) -> dict[str, Any]:
-    names = [term.name for term in study.encoding.terms]
+    names = coefficient_names(study)
     ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
     return {
         "intercept": intercept,
@@ -145,8 +149,8 @@ def coefficient_lines(
         (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
         ("(intercept)", f"{intercept:.6g}", "", ""),
     ]
-    for term, value, (low, high) in zip(study.encoding.terms, coef, intervals, strict=True):
-        table.append((term.name, f"{value:.6g}", f"{low:.4g}", f"{high:.4g}"))
+    for name, value, (low, high) in zip(coefficient_names(study), coef, intervals, strict=True):
+        table.append((name, f"{value:.6g}", f"{low:.4g}", f"{high:.4g}"))
     if ratio := RATIOS.get(study.family):
         ends = zip(coef, *intervals.T, strict=True)
         ratios = [[f"{_exp(value):.6g}" for value in row] for row in ends]

@@ -33,6 +33,10 @@ def run(args: argparse.Namespace) -> None:
 def _check_options(args: argparse.Namespace) -> None:
     if not (args.files and args.domain) or args.source or args.target or args.target_label:
         raise ValueError("--every-domain takes FILE --domain COLUMN, and no source or target")
+    if any(options.existing(args)):
+        raise ValueError(
+            "--source-model and --source-prediction need one target; give --target-label"
+        )
     if args.method != "auto" or args.positive or args.negative or args.bounds:
         raise ValueError(
             "--method, --positive, --negative and --bounds need one target; "

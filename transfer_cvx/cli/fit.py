@@ -19,6 +19,7 @@ EXAMPLES = """\
   transfer-cvx fit sales.csv --domain store --every-domain --y units -o stores.json
   transfer-cvx fit --source a.csv --target b.csv --y price --positive area --bounds age=-2:0
   transfer-cvx fit --source a.csv --target b.csv --y claims --family poisson --exposure years
+  transfer-cvx fit --source-model model.json --target 2025.csv --y price -o updated.json
 """
 
 
@@ -29,6 +30,7 @@ def add_parser(subparsers: Any) -> None:
     option = parser.add_argument_group("or a fit for every domain of that table").add_argument
     option("--every-domain", action="store_true", help="in place of --target-label")
     option("--each", action="store_true", help="print each domain's coefficients too")
+    options.add_existing(parser)
     options.add_columns(parser)
     option = parser.add_argument_group("output").add_argument
     option("-o", "--output", metavar="FILE", help="save the model, as JSON")
@@ -42,6 +44,7 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.fitting import fit_study
     from transfer_cvx.tables.saving import write_model
+    from transfer_cvx.tables.schema import NOT_SAVED
 
     if args.every_domain:
         every_domain.run(args)
@@ -53,7 +56,8 @@ def run(args: argparse.Namespace) -> None:
     result = fit_study(study, parameters)
     intervals = result.coef_interval(args.level)
     if args.output:
-        write_model(args.output, result, parameters)
+        started = {"source_model": NOT_SAVED} if any(options.existing(args)) else {}
+        write_model(args.output, result, parameters | started)
     if args.json:
         print(json.dumps(_record(study, result, intervals, args.level), indent=2))
     else:

@@ -39,6 +39,18 @@ def add_domains(parser: argparse.ArgumentParser) -> None:
     option("--target-label", metavar="VALUE", help="the target's name; the others are sources")
 
 
+def add_existing(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument_group("existing models, with or without sources").add_argument
+    each: dict[str, Any] = {"action": "append", "default": []}
+    option(
+        "--source-model",
+        **each,
+        metavar="FILE",
+        help="a saved model, or a table of names and coefficients",
+    )
+    option("--source-prediction", **each, metavar="COLUMN", help="any other model's predictions")
+
+
 def add_columns(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("columns").add_argument
     option("--y", required=True, metavar="COLUMN", help="what to predict")
@@ -115,12 +127,24 @@ def read_options(args: argparse.Namespace) -> "ReadOptions":
 
 def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     from transfer_cvx.tables.columns import Roles
+    from transfer_cvx.tables.reading import find_files
+    from transfer_cvx.tables.source_models import read_source_model
     from transfer_cvx.tables.study import Reader
 
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
     others = args.group, args.time, args.exposure, args.family
-    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, *others)
-    return Reader(roles, read_options(args), progress)
+    files, predictions = existing(args)
+    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, *others, predictions)
+    reading = read_options(args)
+    paths = [path for name in files for path in find_files(name)]
+    models = {str(path): read_source_model(path, reading) for path in paths}
+    return Reader(roles, reading, progress, models=models)
+
+
+def existing(args: argparse.Namespace) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The files of existing models, and the columns of their predictions."""
+    given = vars(args)
+    return tuple(given.get("source_model", ())), tuple(given.get("source_prediction", ()))
 
 
 @contextmanager
@@ -143,13 +167,16 @@ def working_on(patterns: list[str], output: str | None) -> Iterator["Progress"]:
 
 def read_study(args: argparse.Namespace, output: str | None) -> "Study":
     """Read the files of either layout, once sure that `output` can be written."""
+    models, predictions = existing(args)
+    if (models or predictions) and args.method != "auto":
+        raise ValueError("an existing model has no confidence set; leave out --method")
     separate = [bool(args.source), args.target is not None]
     together = [bool(args.files), args.domain is not None, args.target_label is not None]
-    if all(separate) and not any(together):
-        with working_on([*args.source, args.target], output) as progress:
+    if (args.source or models or predictions) and args.target and not any(together):
+        with working_on([*args.source, args.target, *models], output) as progress:
             return reader(args, progress).separate(args.source, args.target)
     if all(together) and not any(separate):
-        with working_on(args.files, output) as progress:
+        with working_on([*args.files, *models], output) as progress:
             return reader(args, progress).together(args.files, args.target_label)
     raise ValueError(
         "give either --source FILE --target FILE, or FILE --domain COLUMN --target-label VALUE"

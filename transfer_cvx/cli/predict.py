@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     predictor = Predictor(args.model, args.domain, args.exposure)
     paths = [path for pattern in args.files for path in find_files(pattern)]
     added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
-    total = incomplete = unseen = new_domain = skipped = unexposed = 0
+    total = incomplete = unseen = new_domain = skipped = unexposed = unpredicted = 0
     with (
         options.working_on([args.model, *args.files], args.output) as progress,
         Export.to(args.output, added) as export,
@@ -57,11 +57,16 @@ def run(args: argparse.Namespace) -> None:
                 total, skipped = total + len(part.values) - part.notes, skipped + part.notes
                 incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
                 new_domain, unexposed = new_domain + part.new_domain, unexposed + part.unexposed
+                unpredicted += part.unpredicted
     notes = [f"Predicted {describe.rows(total)}"]
     if predictor.meaning:
         notes[0] += f", as {predictor.meaning}"
     if unexposed:
         notes.append(f"{unexposed:,} with no exposure and so no prediction")
+    if unpredicted:
+        notes.append(
+            f"{unpredicted:,} with no {' or '.join(predictor.outside)} and so no prediction"
+        )
     if incomplete:
         fate = "filled in" if predictor.fills_gaps else "and so no prediction"
         notes.append(f"{incomplete:,} with gaps {fate}")

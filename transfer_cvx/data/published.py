@@ -66,6 +66,12 @@ class Published:
             deviation=None if self.deviation is None else spread(self.deviation),
         )
 
+    def padded(self, width: int) -> "Published":
+        """Before other models' predictions, which are not features that this one lacks."""
+        own = len(self.coef)
+        placed = self.placed(np.arange(own), width)
+        return replace(placed, lacks=(np.arange(width) < own) & np.asarray(placed.lacks))
+
     def over(
         self, own: Sequence[str] | None, names: Sequence[str] | None, n_features: int
     ) -> "Published":

@@ -16,6 +16,8 @@ from transfer_cvx.data.frames import as_frame, has_gaps, holds_numbers, named_co
 from transfer_cvx.data.labels import Index
 from transfer_cvx.data.sample import Sample
 
+Named = list[tuple[tuple[str, ...], Encoding | None]]
+
 
 @dataclass(frozen=True)
 class Input:
@@ -60,13 +62,22 @@ class FrameMixin:
         X, labels = take_named(X, labels)
         check_rows(X, y, **labels)
         given = Input(X, y, labels, raw=X)
-        if holds_numbers(X):
+        named = self._named_features(X) if as_frame(X) is not None else []
+        # A source model may take as categories what look like numbers, or know what fills a gap.
+        if holds_numbers(X) and not any(
+            encoding or any("=" in name for name in set(names) - set(X.columns))
+            for names, encoding in named
+        ):
             try:
                 return self._fit_to(fit, given)
             except (TypeError, ValueError):  # a fit meets any gap; looking first would cost a pass
                 if not has_gaps(X):
                     raise
-        return self._fit_to(fit, self._encoded(given))
+        return self._fit_to(fit, self._encoded(given, named))
+
+    def _named_features(self, X: Any) -> Named:
+        """The names and encoding of each linear source model, which X's encoding must adopt."""
+        return []
 
     def _fit_to(self, fit: Callable[[Input], object], given: Input) -> Self:
         fit(given)
@@ -74,15 +85,19 @@ class FrameMixin:
         self._column_labels = column_labels(given.X)
         return self
 
-    def _encoded(self, given: Input) -> Input:
+    def _encoded(self, given: Input, named: Named) -> Input:
         from transfer_cvx.tables.frames import encode
+        from transfer_cvx.tables.inherited import Inherited
 
         labels, n = given.labels, len(given.X)
         # All but the features is checked as it would be with numbers, before any work.
         sample = replace(given, X=np.zeros((n, 1)), y=np.zeros(n)).sample()
         domains, target = self._domains(sample, labels["sample_domain"])
         grouped = labels.get("sample_group", ()) is not None
-        X, encoding, left_out, groups = encode(given.X, domains, target, sample.weight, grouped)
+        models = [Inherited(names, encoding) for names, encoding in named if names]
+        X, encoding, left_out, groups = encode(
+            given.X, domains, target, sample.weight, grouped, models
+        )
         labels = labels if groups is None else labels | {"sample_group": groups}
         return Input(X, given.y, labels, encoding, left_out, given.raw)
 

@@ -23,7 +23,8 @@ from transfer_cvx.estimators.existing.models import (
     with_models,
 )
 from transfer_cvx.estimators.existing.predictor import Predictor, beside
-from transfer_cvx.estimators.frames import Input
+from transfer_cvx.estimators.frames import Input, Named
+from transfer_cvx.estimators.inherited import Column, named_features, respelt
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Fit
@@ -78,12 +79,29 @@ class OneTarget(LinearEstimator):
         settings, predictors = self._settings(domains, given), dict[str, Predictor]()
         if self.source_model is not None:
             family, event = family_named(self._family), (classes or (0, 1))[1]
-            domains, predictors = with_models(domains, self.source_model, given.raw, family, event)
+            domains, predictors = with_models(
+                domains, self._respelt(given), given.raw, family, event
+            )
         result = pipeline.fit(domains, replace(settings, predictors=len(predictors)))
         self._store(
             replace(result, encoding=given.encoding, classes=classes, predictors=tuple(predictors))
         )
         self.predictors_ = predictors
+
+    def _named_features(self, X: Any) -> Named:
+        models = named_models(self.source_model).values()
+        return [named_features(model, X, self._family) for model in models]
+
+    def _respelt(self, given: Input) -> Any:
+        """`source_model`, with features named as in the encoding of X."""
+        if not (encoding := given.encoding):
+            return self.source_model
+        from transfer_cvx.tables.inherited import Inherited
+
+        return each_model(
+            lambda m: respelt(m, Inherited(*named_features(m, given.raw, self._family)), encoding),
+            self.source_model,
+        )
 
     def _given(self, source: GivenSources, target: Given | Sample | None) -> Domains:
         """Domains given apart, with the source models, which must then be linear."""
@@ -128,5 +146,7 @@ class OneTarget(LinearEstimator):
 
     def _store(self, result: Fit) -> Self:
         own = len(result.coef) - len(result.predictors)
-        self.coef_, self.intercept_, self.predictors_ = result.coef[:own], result.intercept, {}
+        self.coef_, self.intercept_ = result.coef[:own], result.intercept
+        columns = result.predictor_columns.items()
+        self.predictors_ = {name: Predictor([Column(c)], result.family) for name, c in columns}
         return self._keep(result, own)

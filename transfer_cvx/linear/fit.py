@@ -32,6 +32,8 @@ from transfer_cvx.linear.quadratic import Quadratic
 
 # The share of a posterior's variance that is doubt of the source, if it leans wholly on that.
 LENT_DOUBT = 0.9
+# Among a fit's `predictors`, the name of one whose predictions are a table's column starts so.
+COLUMN = "column: "
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,11 @@ class Fit:
     @property
     def family(self) -> Family | None:
         return family_named(self.certificate.family)
+
+    @property
+    def predictor_columns(self) -> dict[str, str]:
+        """The column that holds the predictions of each of `predictors` that has one."""
+        return {p: p.removeprefix(COLUMN) for p in self.predictors if p.startswith(COLUMN)}
 
     def published(self) -> Published:
         """This fit as the source of another, with its uncertainty."""

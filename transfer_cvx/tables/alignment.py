@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from transfer_cvx.data.cells import GAP, meaning
+from transfer_cvx.data.cells import GAP, Term, meaning
 from transfer_cvx.data.encoding import Encoding, places_by_column
 from transfer_cvx.tables.columns import FEW
 from transfer_cvx.tables.domain import EncodedDomain, check_categories
+from transfer_cvx.tables.inherited import Inherited
 from transfer_cvx.tables.text import label
 
 
@@ -54,13 +55,17 @@ def align(
     domains: Mapping[str, EncodedDomain],
     target: str | None,
     chosen: Collection[str] = (),
+    models: Sequence[Inherited] = (),
 ) -> tuple[Encoding, dict[str, str]]:
     """The encoding of `columns` for these domains, and why any of them had to be left out.
 
     Its means are the target's or, with no target, the average of the domains'.
     A `chosen` column is not left out for being empty in some domains.
+    The terms, baselines and means of existing `models` are kept, whatever the domains show.
     """
-    found = dict.fromkeys(term for domain in domains.values() for term in domain.terms)
+    seen = list(dict.fromkeys(term for domain in domains.values() for term in domain.terms))
+    adopted, references, stand_ins = _adopted(models, seen)
+    found = dict.fromkeys([*seen, *adopted, *references])
     terms = sorted(found, key=lambda term: (term.level is not None, term.level == GAP, term.level))
     check_categories(terms)
     position = {term: at for at, term in enumerate(terms)}
@@ -74,6 +79,18 @@ def align(
     for column in columns:
         live = [at for at in own[column] if varies[at]]
         numeric = terms[own[column][0]].level is None
+        if any(terms[at] in adopted for at in own[column]):
+            if numeric and column in empty and terms[own[column][0]] not in stand_ins:
+                raise ValueError(f"the source model needs {column!r}, which has {empty[column]}")
+            spare = [at for at in own[column] if terms[at] not in adopted]
+            if numeric:
+                against = {at for at in spare if not varies[at]}
+            elif not (against := {at for at in spare if terms[at] in references}):
+                named = [at for at in spare if terms[at].level]
+                against = set(sorted(named, key=lambda at: -share[at].round(9))[:1])
+            kept += [terms[at] for at in own[column] if at not in against]
+            baselines += [terms[at] for at in sorted(against) if not numeric]
+            continue
         if column in empty or not (varies[own[column][0]] if numeric else live):
             left_out[column] = empty.get(column, "constant within each domain")
             continue
@@ -90,8 +107,35 @@ def align(
         mean = dict(zip(terms, share / len(domains), strict=True))
     else:
         mean = dict(zip(domains[target].terms, domains[target].mean, strict=True))
-    means = np.array([mean.get(term, 0.0) for term in kept])
+    settled = {term.column for term in stand_ins}
+    means = np.array([(stand_ins if t.column in settled else mean).get(t, 0.0) for t in kept])
     return Encoding(y, tuple(kept), means, tuple(baselines)), left_out
+
+
+def refilled(target: EncodedDomain, encoding: Encoding) -> EncodedDomain:
+    """The target with the encoding's means in its gaps, which may be an existing model's."""
+    own = dict(zip(target.terms, target.mean, strict=True))
+    means = zip(encoding.terms, encoding.means, strict=True)
+    holed = [(t, mean) for t, mean in means if t.level is None and Term(t.column, GAP) in own]
+    return target.shifted({t.column: mean - own[t] for t, mean in holed if mean != own[t]})
+
+
+def _adopted(
+    models: Sequence[Inherited], seen: Sequence[Term]
+) -> tuple[set[Term], set[Term], dict[Term, float]]:
+    """The models' terms and baselines, and each column's means in the first model to have them."""
+    terms: list[Term] = []
+    baselines: list[Term] = []
+    means: dict[Term, float] = {}
+    for model in models:
+        model.check_spelling(seen)
+        known = [*terms, *baselines, *seen]
+        own, settled = model.terms_among(known), {term.column for term in means}
+        terms, baselines = terms + own, baselines + model.baselines_among(known)
+        if model.encoding:
+            pairs = zip(own, model.encoding.means, strict=True)
+            means |= {term: mean for term, mean in pairs if term.column not in settled}
+    return set(terms), set(baselines), means
 
 
 def _too_empty(domains: Mapping[str, EncodedDomain], target: str | None) -> dict[str, str]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from transfer_cvx.data.cells import Columns
+from transfer_cvx.data.encoding import columns_of
 from transfer_cvx.tables.groups import holds_groups
+from transfer_cvx.tables.inherited import Inherited
 from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.reading import Table
 from transfer_cvx.tables.text import fold, suggest
@@ -40,6 +42,7 @@ class Roles:
     time: str | None = None
     exposure: str | None = None
     family: str | None = None
+    predictions: tuple[str, ...] = ()
 
     @property
     def structure(self) -> list[str]:
@@ -53,7 +56,10 @@ class Roles:
 
 
 def choose_columns(
-    tables: Sequence[Table], summaries: Mapping[str, Columns], roles: Roles
+    tables: Sequence[Table],
+    summaries: Mapping[str, Columns],
+    roles: Roles,
+    models: Sequence[Inherited] = (),
 ) -> Columns:
     """The columns that every table and summary has, spelt as in the first table."""
     offers = {str(table.path): table.names for table in tables}
@@ -69,18 +75,34 @@ def choose_columns(
     for table in tables:
         for name in roles.reserved:
             table.place(name)
+    inherited = [columns_of(model.terms(candidates)) for model in models]
+    needed = [name for own in inherited for name in (*own.numbers, *own.categories)]
     absent = _absent(candidates, offers, insist=bool(roles.features))
+    _absent(needed, offers, insist=True)
     # A summary is already encoded, so it settles the kind of its columns.
     settled = {fold(name): NUMBER for own in summaries.values() for name in own.numbers}
     settled |= {fold(name): CATEGORY for own in summaries.values() for name in own.categories}
     settled |= dict.fromkeys(map(fold, roles.categorical), CATEGORY)
+    for own in inherited:  # and so does an existing model
+        for name in (*own.numbers, *own.categories):
+            is_category = name in own.categories or _holds_truths([t.profile(name) for t in tables])
+            kind = CATEGORY if is_category else NUMBER
+            if settled.setdefault(fold(name), kind) != kind:
+                raise ValueError(
+                    f"the source model has {name!r} as a {kind}, but here it is a "
+                    f"{settled[fold(name)]}; name its coefficients column=category, or make the "
+                    "column numeric everywhere"
+                )
     kinds = {
         name: absent.get(name)
         or settled.get(fold(name))
         or _kind(name, [table.profile(name) for table in tables], bool(roles.features))
         for name in candidates
     }
-    spoken_for = {*settled, *map(fold, (*roles.reserved, *roles.features, *roles.drop))}
+    spoken_for = {
+        *settled,
+        *map(fold, (*roles.reserved, *roles.predictions, *roles.features, *roles.drop)),
+    }
     found = _groupings([name for key, name in known.items() if key not in spoken_for], tables)
     kinds |= {name: OTHER_GROUP for name in found if name in kinds}
     group = roles.group and known[fold(roles.group)]
@@ -121,13 +143,14 @@ def _look_up(names: Sequence[str], known: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _candidates(known: Mapping[str, str], roles: Roles) -> list[str]:
-    taken, features = list(map(fold, roles.reserved)), set(map(fold, roles.features))
+    others = [*roles.reserved, *roles.predictions]
+    taken, features = list(map(fold, others)), set(map(fold, roles.features))
     features_only = features - set(map(fold, roles.structure))
-    for name in roles.reserved:
+    for name in others:
         if taken.count(fold(name)) > 1 or fold(name) in features_only:
             raise ValueError(
                 f"column {name!r} is given two roles; "
-                "y, weight, exposure, domain, group, time or feature"
+                "y, weight, exposure, domain, group, time, prediction or feature"
             )
     unwanted = {*taken} - features | {*map(fold, roles.drop)}
     wanted = dict.fromkeys(map(fold, roles.features)) or known
@@ -162,7 +185,7 @@ def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
         return "an index saved by pandas"
     if DATE_NAME.search(name) and not chosen:  # even as serial numbers
         return "dates or times"
-    if all(p.distinct <= 2 for p in profiles) and any(0 < p.truths == p.filled for p in profiles):
+    if _holds_truths(profiles):
         return CATEGORY  # though other files may write 1 and 0
     if not keyed and (not most.filled or any(map(_mostly_numbers, profiles))):
         return NUMBER
@@ -178,6 +201,12 @@ def _kind(name: str, profiles: Sequence[Profile], chosen: bool) -> str:
         units = 2 * most.with_units > most.filled
         return "numbers with units in the cells" if units else "an identifier or free text"
     return CATEGORY
+
+
+def _holds_truths(profiles: Sequence[Profile]) -> bool:
+    return all(p.distinct <= 2 for p in profiles) and any(
+        0 < p.truths == p.filled for p in profiles
+    )
 
 
 def _is_code(name: str, profile: Profile) -> bool:

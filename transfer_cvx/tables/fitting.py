@@ -1,11 +1,13 @@
 """A model fitted to a study."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from transfer_cvx.data.domains import Domains, named_sources
+from transfer_cvx.data.published import Published
 from transfer_cvx.linear import pipeline
-from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.fit import COLUMN, Fit
 from transfer_cvx.linear.groups import GroupFit, fit_groups
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.tables.study import Study
@@ -13,15 +15,22 @@ from transfer_cvx.tables.study import Study
 
 def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     """The fit of the family's estimator, without the wait to import scikit-learn."""
-    sources = {name: source.data for name, source in study.sources.items()}
-    settings = Settings(**parameters, family=study.family)
-    result = pipeline.fit(Domains.given(sources, study.target.data), settings)
+    outside, own = study.outside, len(study.encoding.terms)
+    predictors = tuple(COLUMN + name for name in outside.names)
+    width = own + len(predictors)
+    models: dict[Hashable, Published] = {n: m.padded(width) for n, m in study.models.items()}
+    models |= {name: Published.of_column(at, width) for at, name in enumerate(predictors, own)}
+    sources = {name: outside.beside(one.data, False) for name, one in study.sources.items()}
+    domains = Domains.given(sources, outside.beside(study.target.data, True))
+    settings = Settings(**parameters, family=study.family, predictors=len(predictors))
+    result = pipeline.fit(replace(domains, models=models), settings)
     return replace(
         result,
         feature_names=study.encoding.names,
         encoding=study.encoding,
         classes=study.classes,
         exposure=study.exposure,
+        predictors=predictors,
     )
 
 

@@ -1,6 +1,6 @@
 """A data frame's columns as features, by the steps that `study` takes for a file."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import Cells
+from transfer_cvx.data.cells import Cells, Term
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.labels import Index
 from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.alignment import align, reconcile
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.groups import number_groups
+from transfer_cvx.tables.inherited import Inherited
 from transfer_cvx.tables.memory import as_batch, as_polars, as_table
 from transfer_cvx.tables.tally import Tally
 from transfer_cvx.tables.text import fold
@@ -34,7 +35,12 @@ class Encoded(NamedTuple):
 
 
 def encode(
-    X: Any, domains: Mapping[str, Index], target: str | None, weights: Array | None, grouped: bool
+    X: Any,
+    domains: Mapping[str, Index],
+    target: str | None,
+    weights: Array | None,
+    grouped: bool,
+    models: Sequence[Inherited] = (),
 ) -> Encoded:
     """Learn the encoding of a frame whose rows are shared out among `domains`.
 
@@ -45,7 +51,7 @@ def encode(
     frame = as_polars(X).with_columns(pl.lit(0.0).alias(RESPONSE))
     with _for_python():
         table = as_table(frame)
-        columns = choose_columns([table], {}, Roles(RESPONSE, categorical=tuple(declared)))
+        columns = choose_columns([table], {}, Roles(RESPONSE, categorical=tuple(declared)), models)
         if not (used := {*columns.numbers, *columns.categories}):
             raise ValueError(f"No column of X can serve as a feature; left out: {columns.left_out}")
         batch = as_batch(table, frame, columns.numbers)
@@ -56,11 +62,17 @@ def encode(
             tally.add(take_rows(rows, np.asarray(index)), len(cells) - len(index))
             tallied[name] = tally.finish()
         tallied = reconcile(tallied)
-        encoding, idle = align("", [name for name in table.names if name in used], tallied, target)
+        order = [name for name in table.names if name in used]
+        encoding, idle = align("", order, tallied, target, models=models)
     places = np.zeros(len(cells), np.intp)
     for at, index in enumerate(domains.values()):
         places[index] = at
-    means = np.array([domain.over(encoding.terms).mean for domain in tallied.values()])
+    means = np.array(
+        [
+            encoding.means if name == target else domain.over(encoding.terms).mean
+            for name, domain in tallied.items()
+        ]
+    )
     left_out, groups = dict.fromkeys(table.unnamed, "no name") | columns.left_out | idle, None
     if columns.group and grouped:
         left_out[columns.group] = "an identifier"
@@ -83,6 +95,10 @@ def read_cells(X: Any, encoding: Encoding) -> Cells:
     chosen = as_polars(X[present] if hasattr(X, "iloc") else frame[present].to_native())
     with _for_python():
         return as_batch(as_table(chosen), chosen, columns.numbers).cells(columns)
+
+
+def read_numbers(X: Any, name: str) -> Array:
+    return read_cells(X, Encoding("", (Term(name),), np.zeros(1))).numbers[:, 0]
 
 
 @contextmanager

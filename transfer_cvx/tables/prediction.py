@@ -15,6 +15,7 @@ from transfer_cvx.data.family import POISSON
 from transfer_cvx.linear.groups.fit import GroupFit, Places
 from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.output import FilePath
+from transfer_cvx.tables.outside import linear_predictors
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table
 from transfer_cvx.tables.saving import read_model
 from transfer_cvx.tables.text import label
@@ -34,6 +35,7 @@ class Predicted:
     new_domain: int
     notes: int = 0
     unexposed: int = 0
+    unpredicted: int = 0
 
 
 class Predictor:
@@ -71,7 +73,14 @@ class Predictor:
         elif domain is not None:
             raise ValueError(f"{path} is a model of one target; leave out --domain")
         single = None if isinstance(self.result, GroupFit) else self.result
-        self._family, self._classes = single and single.family, single and single.classes
+        self._family, self._classes = (single.family, single.classes) if single else (None, None)
+        self.outside = list(single.predictor_columns.values()) if single else []
+        if single and len(self.outside) < len(single.predictors):
+            raise ValueError(
+                f"{path} adjusts the predictions of another model, which a file cannot hold; in "
+                "Python, use load_model(path, source_model=...), or put those predictions in a "
+                "column and fit with --source-prediction"
+            )
         self.exposure = exposure or (single.exposure if single else None)
         if self.exposure and self._family is not POISSON:
             raise ValueError(f"{path} is not a Poisson model; leave out --exposure")
@@ -85,7 +94,7 @@ class Predictor:
 
     def open(self, path: Path, options: ReadOptions) -> Table:
         wanted = [*self.encoding.columns.numbers, *self.encoding.columns.categories]
-        wanted += [self.domain] if self.domain else []
+        wanted += [*self.outside, *([self.domain] if self.domain else [])]
         table = Table(path, wanted, options)
         for name in wanted:
             table.place(name)
@@ -112,8 +121,10 @@ class Predictor:
                 continue
             cells = batch.cells(self.encoding.columns)
             rows, unseen, places = batch.places, 0, self._places_of(batch)
+            outside = linear_predictors(batch, self.outside, self._family)
             for span in spans(len(cells), len(self.encoding.terms)):
                 X, new = self.encoding.features(cells[span], self._own_means(places[span]))
+                X = np.hstack([X, outside[span]]) if self.outside else X
                 values[rows[span]] = self._predict(X, places[span], level)
                 unseen += int(new.sum())
             exposures = self._exposures(batch)
@@ -128,6 +139,7 @@ class Predictor:
                 strangers,
                 notes,
                 int(np.isnan(exposures).sum()),
+                int(np.isnan(outside).any(axis=1).sum()),
             )
 
     def _exposures(self, batch: Batch) -> Array:
@@ -155,7 +167,7 @@ class Predictor:
 
     def _predict(self, X: Array, places: Places, level: float | None) -> Array:
         values = np.full((len(X), 1 if level is None else 3), np.nan)
-        known = slice(None) if self.fills_gaps else ~np.isnan(X).any(axis=1)
+        known = slice(None) if self.fills_gaps and not self.outside else ~np.isnan(X).any(axis=1)
         predict: Callable[..., Array] = self.result.predict
         interval: Callable[..., Array] = self.result.predict_interval
         rows = (X[known], places[known]) if isinstance(self.result, GroupFit) else (X[known],)

@@ -79,7 +79,8 @@ class Table:
                 raise ValueError(f"{path} is empty")
             sample = self._file.sample()
             cells = tally_cells(sample)
-        self._hint = second_header(self._file.above, self.header, sample)
+        self.above = self._file.above
+        self._hint = second_header(self.above, self.header, sample)
         self.names = [name for name in self.header if name]
         self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
         self.delimiter, self.typed = self._file.delimiter, self._file.typed

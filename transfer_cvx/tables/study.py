@@ -13,18 +13,22 @@ from transfer_cvx.data.cells import GAP, Columns, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import MAX_DOMAINS
+from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Rows, take_rows
-from transfer_cvx.tables.alignment import align, merged_spellings, reconcile
+from transfer_cvx.tables.alignment import align, merged_spellings, reconcile, refilled
 from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
 from transfer_cvx.tables.formats import split_sheet
-from transfer_cvx.tables.labelled import Findings, labelled
+from transfer_cvx.tables.inherited import Inherited
+from transfer_cvx.tables.labelled import Findings, labelled, usable
 from transfer_cvx.tables.outcome import Classes, Outcome
+from transfer_cvx.tables.outside import Outside
 from transfer_cvx.tables.passes import Reread, expanded
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
 from transfer_cvx.tables.saving import read_summary
 from transfer_cvx.tables.schema import Summary
+from transfer_cvx.tables.source_models import SourceModel, is_document
 from transfer_cvx.tables.tally import Tally
 from transfer_cvx.tables.text import fold, label, label_order, suggest
 from transfer_cvx.tables.times import Times
@@ -38,6 +42,7 @@ class Study:
     data, and `merged` lists the spellings of each category that had several.
     Under the binomial `family`, y is 1 for the second of `classes`. `exposure` names a column, and
     `zero_or_one` marks a y of those numbers alone that is taken by least squares unasked.
+    Existing linear `models` are in the encoding's terms; others' predictions are `outside` it.
     """
 
     encoding: Encoding
@@ -54,6 +59,8 @@ class Study:
     classes: Classes | None = None
     exposure: str | None = None
     zero_or_one: bool = False
+    models: dict[str, Published] = field(default_factory=dict)
+    outside: Outside = field(default_factory=Outside)
 
     @property
     def target(self) -> EncodedDomain:
@@ -77,11 +84,12 @@ class Reader:
     options: ReadOptions
     progress: Progress = None
     findings: Findings = field(default_factory=Findings)
+    models: Mapping[str, SourceModel] = field(default_factory=dict)
 
     def separate(self, sources: Sequence[str], target: str) -> Study:
         """A study of one target table and of sources that are tables or moments files."""
         files = dict(zip([target, *sources], _distinct_files([target, *sources]), strict=True))
-        shared = {name: paths for name, paths in files.items() if _are_summaries(paths)}
+        shared = {name: paths for name, paths in files.items() if is_document(paths[0])}
         summaries = {str(path): self._summary(path) for paths in shared.values() for path in paths}
         if target in shared:
             raise ValueError(f"the target {target} must be a table; only a source can be a summary")
@@ -89,6 +97,7 @@ class Reader:
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
         outcome = Outcome.of(list(tables.values()), self.roles)
+        outside = Outside(self.roles.predictions, family_named(outcome.family))
         domains: dict[str, EncodedDomain] = {}
         times = self._times([path for name in tables for path in files[name]])
         for name, table in tables.items():
@@ -97,16 +106,19 @@ class Reader:
                 name == target,
                 self.options.missing,
                 likelihood=outcome.family != "gaussian",
+                keeps_target=bool(outside.names),
             )
             read = sum(domain.counts.rows for domain in domains.values())
-            for _, rows in self._labelled(table, files[name], columns, outcome, times):
+            for batch, rows in self._labelled(table, files[name], columns, outcome, times):
                 tally.add(rows, read)
+                outside.add(batch, usable(rows), name == target)
             domains[name] = self._finish(tally, name)
         for name, summary in summaries.items():
             outcome.admit(summary, name)
             domains[name] = _adopt(summary, columns, name)
         reread = partial(self._reread, files, columns, outcome)
-        return self._study(domains, target, columns, outcome, tables[target], reread)
+        study = self._study(domains, target, columns, outcome, tables[target], reread)
+        return replace(study, outside=outside)
 
     def together(self, names: Sequence[str], target_label: str | None) -> Study:
         """A study of one table, in which the domain column tells the target from the sources.
@@ -124,6 +136,7 @@ class Reader:
                 f"{outcome.family}; give --target-label to fit one domain"
             )
         tallies: dict[str, Tally] = {}
+        outside = Outside(self.roles.predictions, family_named(outcome.family))
         unplaced = 0
         spelt = {} if wanted is None else {meaning(wanted): wanted}
         for batch, every in self._labelled(first, paths, columns, outcome, self._times(paths)):
@@ -131,6 +144,10 @@ class Reader:
             if len(tallies.keys() | parts) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
             read = sum(tally.rows for tally in tallies.values())
+            if outside.names:
+                places = np.arange(len(every.y))
+                blank, own = (np.isin(places, parts.get(str(key), [])) for key in (GAP, wanted))
+                outside.add(batch, usable(every) & ~blank, own)
             for level, rows in parts.items():
                 if level == GAP:
                     unplaced += len(rows)
@@ -142,6 +159,7 @@ class Reader:
                         self.options.missing,
                         all_targets=wanted is None,
                         likelihood=outcome.family != "gaussian",
+                        keeps_target=bool(outside.names),
                     )
                 tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
         if tallies and wanted is not None and wanted not in tallies:
@@ -162,7 +180,9 @@ class Reader:
                         yield level, take_rows(every, rows)
 
         study = self._study(domains, wanted, columns, outcome, first, reread)
-        return replace(study, without_domain=unplaced, domain=first.spelling(domain))
+        return replace(
+            study, without_domain=unplaced, domain=first.spelling(domain), outside=outside
+        )
 
     def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str], bool]:
         """The moments of one source, with every category kept; the columns left out; and
@@ -196,11 +216,15 @@ class Reader:
         )
         return summary, columns.left_out | empty, outcome.zero_or_one
 
+    @property
+    def _inherited(self) -> list[Inherited]:
+        return [model.features for model in self.models.values()]
+
     def _open(self, path: Path) -> Table:
         return Table(path, [*self.roles.reserved, *self.roles.features], self.options)
 
     def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
-        columns = choose_columns(tables, summaries, self.roles)
+        columns = choose_columns(tables, summaries, self.roles, self._inherited)
         if not (columns.numbers or columns.categories):
             raise ValueError(f"no column can serve as a feature; left out: {columns.left_out}")
         return columns
@@ -263,7 +287,13 @@ class Reader:
         order = [name for name in first.names if name in used]
         domains |= reconcile(domains)
         chosen = order if self.roles.features else ()
-        encoding, idle = align(first.spelling(self.roles.y), order, domains, target, chosen)
+        encoding, idle = align(
+            first.spelling(self.roles.y), order, domains, target, chosen, self._inherited
+        )
+        for name, model in self.models.items():
+            model.check_outcome(name, outcome.family, outcome.classes)
+        if target is not None:
+            domains[target] = refilled(domains[target], encoding)
         terms = encoding.terms
         aligned = {
             name: domains.pop(name).over(terms).thinned(len(terms)) for name in list(domains)
@@ -284,6 +314,7 @@ class Reader:
             classes=outcome.classes,
             exposure=self.roles.exposure and first.spelling(self.roles.exposure),
             zero_or_one=outcome.zero_or_one,
+            models={name: model.over(encoding) for name, model in self.models.items()},
         )
 
 
@@ -317,12 +348,6 @@ def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
             raise ValueError(f"{path} is given twice; each file belongs to one domain")
         seen.add(key)
     return found
-
-
-def _are_summaries(paths: Sequence[Path]) -> bool:
-    """By content, since a moments file may have any name."""
-    with split_sheet(paths[0])[0].open("rb") as file:
-        return paths[0].suffix.lower() == ".json" or file.read(10) == b'{"format":'
 
 
 def _adopt(summary: Summary, columns: Columns, name: str) -> EncodedDomain:

@@ -29,7 +29,8 @@ class Tally:
 
     Rows are held while the fit may need them, or while they take less room than their moments.
     After that, only those of a probe are. `all_targets` says that every domain is a target, so
-    that they share one target's allowance. A `likelihood` needs all the target's rows.
+    that they share one target's allowance. A `likelihood` needs all the target's rows, and
+    `keeps_target` asks for them.
     """
 
     def __init__(
@@ -39,7 +40,9 @@ class Tally:
         missing: Collection[str],
         all_targets: bool = False,
         likelihood: bool = False,
+        keeps_target: bool = False,
     ) -> None:
+        self._keeps_rows = is_target and (likelihood or keeps_target)
         self._all_targets, self._likelihood = all_targets, likelihood
         self._is_target, self._missing = is_target, missing
         self._numbers = [Term(name) for name in columns.numbers]
@@ -89,7 +92,7 @@ class Tally:
 
     def _worth_holding(self, cells: Cells, total: int) -> bool:
         width = len(self._numbers) + len(self._indicators)
-        if self._likelihood and (self._is_target or total * width <= SOURCE_CELLS):
+        if self._keeps_rows or (self._likelihood and total * width <= SOURCE_CELLS):
             return True
         # Twice the width allows for the categories that only other domains have.
         if may_be_wide(total, 2 * width) and total * width <= WIDE_CELLS:

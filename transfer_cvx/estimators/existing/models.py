@@ -79,17 +79,10 @@ def with_models(
                 column[index] = column[index].mean()
         columns.append(column)
     width = d + len(columns)
-    models = {name: _padded(model, width) for name, model in linear.items()}
+    models = {name: model.padded(width) for name, model in linear.items()}
     models |= {name: Published.of_column(place, width) for name, place in anchored.items()}
     if not columns:
         return replace(domains, models=models), {}
     X = beside(target.X, columns)
     sources: dict[Hashable, Any] = {name: replace(rows, X=X) for name, rows in parts.items()}
     return Domains(sources, replace(target, X=X), models), predictors
-
-
-def _padded(model: Published, width: int) -> Published:
-    """Other models' predictions are not features that this one lacks."""
-    own = len(model.coef)
-    placed = model.placed(np.arange(own), width)
-    return replace(placed, lacks=(np.arange(width) < own) & np.asarray(placed.lacks))

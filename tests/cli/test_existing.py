@@ -1,0 +1,177 @@
+import io
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tests.files_support import houses, outcomes, write
+from tests.tables.saved_files import FIXTURES, quoted
+from transfer_cvx import (
+    Coefficients,
+    TransferLogisticRegression,
+    TransferPoissonRegressor,
+    TransferRegressor,
+    load_model,
+    save_model,
+)
+from transfer_cvx.cli.main import main
+from transfer_cvx.tables.prediction import predict_table
+
+TARGET, FIT = houses(25, 2), "fit --target target.csv --y price"
+COEF = {"area": 0.01, "Slope": -2.0, "city=Oslo": -3.0, "city=new york": -3e-05}
+ROWS = "".join(f"{name},{value}\n" for name, value in COEF.items())
+FAMILIES = {
+    "gaussian": (TransferRegressor, "visits", lambda eta: eta),
+    "binomial": (TransferLogisticRegression, "sold", lambda eta: 1 / (1 + np.exp(-eta))),
+    "poisson": (TransferPoissonRegressor, "visits", np.exp),
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write(TARGET, "target.csv")
+
+    def run(line, status=0, table=None):
+        if table:
+            (tmp_path / "coef.csv").write_text(table)
+        code = main(shlex.split(line))
+        output = capsys.readouterr()
+        assert code == status, output.err
+        return output.err if status else output.out
+
+    return run
+
+
+def assert_same(path, model):
+    found = load_model(path).result_
+    assert found.feature_names == model.result_.feature_names
+    np.testing.assert_allclose(found.coef, model.result_.coef, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        f"name,coefficient\n(Intercept),3\n{ROWS}",
+        f"const,3\n{ROWS}",
+        f",0\n{ROWS}_cons,3\n",
+        f"term,estimate\n{ROWS}Constant,3\n".replace(",", ";").replace(".", ","),
+    ],
+)
+def test_a_table_of_coefficients_gives_the_fit_of_the_api(run, table):
+    run(f"{FIT} --source-model coef.csv -o m.json", table=table)
+    model = TransferRegressor(source_model=Coefficients(COEF, 3))
+    assert_same("m.json", model.fit(TARGET.drop(columns="price"), TARGET.price))
+    assert [term.name for term in model.encoding_.baselines] == ["city=bergen"]
+
+
+@pytest.mark.parametrize("name", ["coef.csv", "coef.parquet"])
+def test_standard_errors_are_read(run, name):
+    errors = {"area": 0.002, "slope": 3.0}
+    table = pl.DataFrame({"x": [*errors], "b": [0.01, -1.0], "Std. Error": [*errors.values()]})
+    table.write_csv("coef.csv"), table.write_parquet("coef.parquet")
+    run(f"{FIT} --source-model {name} -o m.json")
+    model = TransferRegressor(source_model=Coefficients({"area": 0.01, "slope": -1}, None, errors))
+    assert_same("m.json", model.fit(TARGET.drop(columns="price"), TARGET.price))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("name,coef\naera,1\n", "did you mean 'area'"),
+        ("name,coef\ncity=olso,1\n", "did you mean 'city=oslo'"),
+        ("name,coef\narea,1\nAREA,2\n", "twice"),
+        ("name,coef\narea,high\n", "write a number"),
+        ("name,odds ratio\narea,1\n", "logarithms"),
+        ("name,coef,p\narea,1,0.2\n", "third column"),
+    ],
+)
+def test_a_bad_table_is_explained(run, table, message):
+    assert message in run(f"{FIT} --source-model coef.csv", 1, table)
+
+
+@pytest.mark.parametrize("gaps", [0, 2, 6])
+def test_a_small_batch_forgets_nothing(run, gaps):
+    first = houses(600, 1).assign(zone=np.arange(600) % 3, pool=np.arange(600) % 2)
+    first["price"] += 5 * (first.zone == 1) + 4 * first.pool
+    first.loc[::9, "area"] = np.nan
+    write(first.assign(site="a"), "first.csv")
+    run("fit first.csv --domain site --target-label a --y price --categorical zone -o old.json")
+    batch = first.query("city == 'bergen' and zone == 2 and pool == 0").dropna().head(6).copy()
+    batch["new"] = np.arange(6.0) % 2
+    batch["price"] += 0.01 * (first.area.mean() - batch.area) * (np.arange(6) < gaps)
+    batch.iloc[0, 2], batch.iloc[:gaps, 0] = "paris", np.nan
+    write(batch, "target.csv")
+    run(f"{FIT} --source-model old.json -o new.json")
+    old, new = load_model("old.json"), load_model("new.json")
+    assert {*new.feature_names_in_} == {*old.feature_names_in_, "city=paris", "new"}
+    assert new.encoding_.baselines == old.encoding_.baselines
+    rows = first.assign(new=0.5)
+    assert np.sqrt(np.mean((new.predict(rows) - old.predict(rows)) ** 2)) < 1
+    assert new.encoding_.means[0] == old.encoding_.means[0]
+    again = TransferRegressor(source_model=old).fit(batch.drop(columns="price"), batch.price)
+    assert_same("new.json", again)
+
+
+def test_a_frame_of_numbers_takes_the_categories_of_the_model():
+    X = pd.DataFrame({"zone": [1, 2, 2, 1, 2, 1], "pool": [True, False] * 3})
+    given = Coefficients({"zone=2": 1.0, "zone=3": 7.0, "pool": 2.0}, 0)
+    model = TransferRegressor(source_model=given).fit(X, [2.1, 1, 2.9, 0, 3, 0.1])
+    assert model.predict(X.assign(zone=3))[:2] == pytest.approx([9, 7], abs=0.7)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("layout", ["alone", "apart", "together"])
+def test_a_column_of_predictions_gives_the_fit_of_the_api(run, family, layout):
+    kind, y, mean = FAMILIES[family]
+
+    def outside(X):
+        return mean(np.tanh(X.area / 3000 - X.slope - 1))
+
+    rows = outcomes(240, 1)[["area", "slope", "city", y]].assign(risk=outside)
+    site = np.repeat([-1, 1], [40, 200])
+    write(rows[:40], "target.csv"), write(rows[40:], "s.csv"), write(rows.assign(d=site), "all.csv")
+    files = {
+        "alone": "--target target.csv",
+        "apart": "--source s.csv --target target.csv",
+        "together": "all.csv --domain d --target-label=-1",
+    }[layout]
+    options = f"--y {y} --family {family} --source-prediction risk -o m.json --json"
+    assert list(json.loads(run(f"fit {files} {options}"))["coefficients"])[-1] == "risk"
+    used = rows[: 40 if layout == "alone" else None]
+    model = kind(source_model=outside).fit(used.iloc[:, :3], used[y], site[: len(used)])
+    assert_same("m.json", model)
+    expected = model.predict_interval(rows[:40])
+    np.testing.assert_allclose(predict_table("m.json", "target.csv", 0.95)[:, 1:], expected, 1e-4)
+    np.testing.assert_allclose(load_model("m.json").predict_interval(rows[:40]), expected, 1e-4)
+
+
+def test_a_summary_needs_no_predictions_but_the_target_does(run):
+    write(houses(200, 1), "s.csv"), write(quoted(TARGET), "target.csv")
+    run("summarize s.csv --y price -o s.json")
+    fit = f"{FIT} --source-prediction quote --json -o m.json --source"
+    found = [json.loads(run(f"{fit} {name}"))["coefficients"] for name in ("s.csv", "s.json")]
+    assert found[0] == pytest.approx(found[1], rel=1e-5)
+    write(TARGET.assign(quote=quoted(TARGET).quote[1:]), "target.csv")
+    assert "missing prediction" in run(f"{fit} s.csv", 1)
+    predicted = pd.read_csv(io.StringIO(run("predict m.json target.csv"))).prediction
+    assert predicted.isna().tolist() == [True] + [False] * 24
+    assert "no column 'quote'" in run("predict m.json s.csv", 1)
+
+
+def test_what_cannot_be_done_is_explained(run):
+    model = TransferRegressor(source_model=lambda X: X.slope**2)
+    save_model(model.fit(TARGET.drop(columns="price"), TARGET.price), "m.json")
+    assert "load_model(path, source_model=" in run("predict m.json target.csv", 1)
+    assert "--source-prediction" in run(f"{FIT} --source-model m.json", 1)
+    assert "is a poisson model" in run(f"{FIT} --source-model {FIXTURES}/v2/poisson.json", 1)
+    assert "only fit" in run("compare --target target.csv --y price --source-model m.json", 1)
+
+
+def test_the_saved_model_of_a_column_predicts_as_it_did():
+    recorded = pd.read_csv(FIXTURES / "v2" / "outside.csv")
+    found = load_model(FIXTURES / "v2" / "outside.json").predict(recorded)
+    np.testing.assert_allclose(found, recorded.prediction, 1e-10)

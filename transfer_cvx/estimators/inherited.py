@@ -1,0 +1,54 @@
+"""What the encoding of a frame takes from `source_model`, and what a loaded model reads in one."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.frames import as_frame
+from transfer_cvx.linear.fit import Fit
+
+if TYPE_CHECKING:
+    from transfer_cvx.tables.inherited import Inherited
+
+
+def named_features(model: Any, X: Any, family: str) -> tuple[tuple[str, ...], Encoding | None]:
+    """A linear model's names, if any, and its encoding unless the frame `X` is encoded already."""
+    if isinstance(model, Coefficients):
+        return model.names or (), None
+    fit = getattr(model, "result_", None)
+    if not isinstance(fit, Fit) or fit.certificate.family != family or fit.predictors:
+        return (), None
+    terms, columns = fit.encoding.terms if fit.encoding else (), set(as_frame(X).columns)
+    is_encoded = any(term.name in columns for term in terms if term.level is not None)
+    return fit.feature_names or (), None if is_encoded else fit.encoding
+
+
+def respelt(model: Any, features: "Inherited", encoding: Encoding) -> Any:
+    """A linear model with its features named as the encoding names them."""
+    if not features.names or (names := features.names_in(encoding)) == features.names:
+        return model
+    if isinstance(model, Coefficients):
+        own = model.published()
+        covariance = None if own.error is None else own.error @ own.error.T
+        coef = dict(zip(names, dict(model.coef).values(), strict=True))
+        return Coefficients(coef, own.intercept, covariance=covariance)
+    twin = copy(model)
+    twin.result_ = replace(model.result_, feature_names=names)
+    return twin
+
+
+@dataclass(frozen=True)
+class Column:
+    """A model whose predictions are a column of X."""
+
+    name: str
+
+    def __call__(self, X: Any) -> Array:
+        from transfer_cvx.tables.frames import read_numbers
+
+        if as_frame(X) is None:
+            raise ValueError(f"This model adjusts the column {self.name!r}; give a data frame.")
+        return read_numbers(X, self.name)

@@ -1,0 +1,116 @@
+"""The files that `--source-model` names: a saved model, or a table of coefficients."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.cells import meaning
+from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.published import Published
+from transfer_cvx.linear.fit import Fit
+from transfer_cvx.tables.formats import split_sheet
+from transfer_cvx.tables.inherited import Inherited
+from transfer_cvx.tables.layout import is_number
+from transfer_cvx.tables.reading import ReadOptions, Table
+from transfer_cvx.tables.saving import read_model
+from transfer_cvx.tables.text import fold, label, parse_numbers
+
+HEADINGS = ("name", "term", "feature", "variable", "coef", "coefficient", "estimate", "beta")
+INTERCEPT = re.compile(r"[\W_]*(intercept|const|constant|cons|bias|b0|beta_?0|β0)[\W_]*")
+STANDARD_ERROR = re.compile(r"err|std|^b?s\W?[ed](?![a-z])")
+RATIO = re.compile(r"ratio|^exp\b|^(or|rr|irr|hr)$")
+REFERENCE = frozenset({"ref", "ref.", "reference", "(ref)", "(reference)", "(base)", "baseline"})
+LAYOUT = "give a column of names, one of coefficients and, if known, one of standard errors"
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    """A linear model in its own columns. A saved one comes with its `fit`."""
+
+    features: Inherited
+    published: Published
+    fit: Fit | None = None
+
+    def over(self, encoding: Encoding) -> Published:
+        names = encoding.names
+        return self.published.over(self.features.names_in(encoding), names, len(names))
+
+    def check_outcome(self, name: str, family: str, classes: tuple[Any, ...] | None) -> None:
+        if self.fit and (own := self.fit.certificate.family) != family:
+            raise ValueError(f"{name} is a {own} model, but this fit is {family}; see --family")
+        theirs = self.fit.classes if self.fit else None
+        if theirs and classes:
+            first, second = ([meaning(label(str(c))) for c in each] for each in (theirs, classes))
+            if first != second and ["0", "1"] not in (first, second):
+                raise ValueError(
+                    f"{name} has the classes {list(theirs)}, but y here has {list(classes)}; "
+                    "write them alike"
+                )
+
+
+def is_document(path: Path) -> bool:
+    """Whether it is a model or moments file. By content too, since those may have any name."""
+    with split_sheet(path)[0].open("rb") as file:
+        return path.suffix.lower() == ".json" or file.read(10) == b'{"format":'
+
+
+def read_source_model(path: Path, options: ReadOptions) -> SourceModel:
+    if not is_document(path):
+        given = _coefficients(Table(path, HEADINGS, ReadOptions(encoding=options.encoding)))
+        return SourceModel(Inherited(given.names or ()), given.published())
+    fit, _ = read_model(path)
+    if not isinstance(fit, Fit) or fit.predictors:
+        raise ValueError(
+            f"{path} is not one linear model of the columns; add its predictions to the table "
+            "with predict, and give their column to --source-prediction"
+        )
+    if not fit.feature_names:
+        raise ValueError(f"{path} does not name its features; fit it on a data frame")
+    return SourceModel(Inherited(fit.feature_names, fit.encoding), fit.published(), fit)
+
+
+def _coefficients(table: Table) -> Coefficients:
+    path, header = table.path, table.header
+    rows = [row for frame, _ in table.frames() for row in frame.cast(pl.String).rows()]
+    if len(header) not in (2, 3):
+        raise ValueError(f"{path} has {len(header)} columns; {LAYOUT}")
+    if len(table.above) > 1 and table.above[0] and is_number(table.above[1]):
+        raise ValueError(f"{path} needs a first row of headings, such as name and coefficient")
+    if header[0] and is_number(header[1]) and fold(header[0]) not in (*HEADINGS, "index"):
+        rows.insert(0, tuple(header))
+    elif RATIO.search(fold(header[1])):
+        raise ValueError(f"{path} has {header[1]!r}; give the coefficients, which are logarithms")
+    elif header[2:] and not STANDARD_ERROR.search(fold(header[2])):
+        raise ValueError(f"{path} has {header[2]!r} as its third column; {LAYOUT}")
+    names = [(row[0] or "").strip() for row in rows]
+    coef, *errors = (
+        dict(zip(names, _numbers(table, names, [row[at] for row in rows], at > 1), strict=True))
+        for at in range(1, len(header))
+    )
+    levels = [name for name in names if INTERCEPT.fullmatch(fold(name))]
+    if len(levels) > 1:  # a column may be called bias, but hardly intercept
+        levels = [name for name in levels if "intercept" in fold(name)] or levels
+    if len(coef) < len(names) or len(levels) > 1:
+        raise ValueError(f"{path} gives a name, or the intercept, twice; give each once")
+    intercept = coef.pop(levels[0]) if levels else None
+    if not coef:
+        raise ValueError(f"{path} names no feature; {LAYOUT}")
+    return Coefficients(coef, intercept, *errors)
+
+
+def _numbers(table: Table, names: list[str], cells: list[Any], optional: bool) -> Array:
+    text = pl.Series(["0" if fold(c or "") in REFERENCE else c for c in cells], dtype=pl.String)
+    values, wrong = parse_numbers(text, table.decimal, table.options.missing)
+    if wrong is None and not optional and values.has_nulls():
+        wrong = values.is_null().arg_true()[0]
+    if wrong is not None:
+        raise ValueError(
+            f"{table.path} has {cells[wrong] or ''!r} for {names[wrong]!r}; write a number, "
+            "which is 0 for a reference category"
+        )
+    return values.fill_null(0).to_numpy()
