@@ -109,8 +109,9 @@ def test_a_small_batch_forgets_nothing(run, gaps):
     old, new = load_model("old.json"), load_model("new.json")
     assert {*new.feature_names_in_} == {*old.feature_names_in_, "city=paris", "new"}
     assert new.encoding_.baselines == old.encoding_.baselines
-    rows = first.assign(new=0.5)
-    assert np.sqrt(np.mean((new.predict(rows) - old.predict(rows)) ** 2)) < 1
+    before, after = (dict(zip(m.feature_names_in_, m.coef_, strict=True)) for m in (old, new))
+    for name in ("area", "city=bergen", "zone=1", "pool"):
+        assert after[name] == pytest.approx(before[name], rel=0.25)
     assert new.encoding_.means[0] == old.encoding_.means[0]
     again = TransferRegressor(source_model=old).fit(batch.drop(columns="price"), batch.price)
     assert_same("new.json", again)

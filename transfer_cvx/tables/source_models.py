@@ -78,7 +78,7 @@ def _coefficients(table: Table) -> Coefficients:
     path, header = table.path, table.header
     rows = [row for frame, _ in table.frames() for row in frame.cast(pl.String).rows()]
     if len(header) not in (2, 3):
-        raise ValueError(f"{path} has {len(header)} columns; {LAYOUT}")
+        raise ValueError(f"{path} does not have two or three columns; under headings, {LAYOUT}")
     if len(table.above) > 1 and table.above[0] and is_number(table.above[1]):
         raise ValueError(f"{path} needs a first row of headings, such as name and coefficient")
     if header[0] and is_number(header[1]) and fold(header[0]) not in (*HEADINGS, "index"):

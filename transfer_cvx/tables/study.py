@@ -226,7 +226,10 @@ class Reader:
     def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
         columns = choose_columns(tables, summaries, self.roles, self._inherited)
         if not (columns.numbers or columns.categories):
-            raise ValueError(f"no column can serve as a feature; left out: {columns.left_out}")
+            besides = " besides the predictions" * bool(self.roles.predictions)
+            raise ValueError(
+                f"no column{besides} can serve as a feature; left out: {columns.left_out}"
+            )
         return columns
 
     def _summary(self, path: Path) -> Summary:
