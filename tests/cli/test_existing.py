@@ -97,6 +97,7 @@ def test_a_bad_table_is_explained(run, table, message):
 def test_a_small_batch_forgets_nothing(run, gaps):
     first = houses(600, 1).assign(zone=np.arange(600) % 3, pool=np.arange(600) % 2)
     first["price"] += 5 * (first.zone == 1) + 4 * first.pool
+    first.loc[::9, "price"] += 0.01 * (first.area.mean() - first.area)  # gaps hide average areas
     first.loc[::9, "area"] = np.nan
     write(first.assign(site="a"), "first.csv")
     run("fit first.csv --domain site --target-label a --y price --categorical zone -o old.json")
@@ -104,6 +105,7 @@ def test_a_small_batch_forgets_nothing(run, gaps):
     batch["new"] = np.arange(6.0) % 2
     batch["price"] += 0.01 * (first.area.mean() - batch.area) * (np.arange(6) < gaps)
     batch.iloc[0, 2], batch.iloc[:gaps, 0] = "paris", np.nan
+    batch.iloc[0, 3] -= 3  # without the premium of bergen
     write(batch, "target.csv")
     run(f"{FIT} --source-model old.json -o new.json")
     old, new = load_model("old.json"), load_model("new.json")
