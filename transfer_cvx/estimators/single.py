@@ -53,6 +53,11 @@ class OneTarget(LinearEstimator):
         return self.result_.certificate
 
     @property
+    def expected_error_(self) -> float:
+        """The root mean square error to expect on new target rows, in y's units."""
+        return self.result_.account.expected_error
+
+    @property
     def intersects_(self) -> bool | None:
         if self.result_.target_set is None:
             return None

@@ -12,6 +12,7 @@ from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.linear.certificate import Evidence, SourceReport, certify
 from transfer_cvx.linear.fit import Fit, Unweighed
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
@@ -107,3 +108,13 @@ def assemble(
     certificate = certify(evidence, reports, route, settings)
     ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))
     return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)
+
+
+def compared(
+    domains: Domains, target: Quadratic, source: Quadratic | None, shares: Array
+) -> Compared:
+    """The sources' rows are what a fit is compared with, unless a model has a larger share."""
+    models, rows = shares[len(domains.sources) :], shares[: len(domains.sources)].sum()
+    if not domains.models or (source is not None and rows >= models.max()):
+        return Compared(target, source)
+    return Compared(target, source, list(domains.models.values())[models.argmax()])

@@ -25,9 +25,11 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear import narrow
+from transfer_cvx.linear.account import Account, Background
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.posterior import Posterior, either_side, t_quantile
+from transfer_cvx.linear.narrow.background import Compared
+from transfer_cvx.linear.posterior import LowRank, Posterior, either_side, t_quantile
 from transfer_cvx.linear.quadratic import Quadratic
 
 # The share of a posterior's variance that is doubt of the source, if it leans wholly on that.
@@ -66,6 +68,7 @@ class Fit:
     say of each slope if it alone has no prior, with a standard error.
     `classes` are a yes/no outcome's two values, and `exposure` names a count's column of those.
     The last features may be the linear predictors of outside models, which `predictors` names.
+    `basis` is the `account`, or what that is worked out from.
     `X`, below, has passed `check_features` and has the fitted columns in order.
     """
 
@@ -82,6 +85,7 @@ class Fit:
     classes: tuple[Any, ...] | None = None
     exposure: str | None = None
     predictors: tuple[str, ...] = ()
+    basis: Compared | Background | Account | None = None
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -96,6 +100,22 @@ class Fit:
             if isinstance(belief, Unweighed):
                 belief = belief.posterior(self.frame)
             return belief.about(self.frame.point(self.intercept, self.coef))
+
+    @cached_property
+    def account(self) -> Account:
+        """The expected error, and the comparison with the source. It needs target rows."""
+        basis, frame = self.basis, self.frame
+        if isinstance(basis, Account):
+            return basis
+        posterior = self.posterior
+        with blas_threads_for(len(self.coef)):
+            if isinstance(basis, Compared):
+                basis = basis.background(frame, posterior)
+            if basis is None:  # a file of format version 1 has only the target's set, if that
+                size, gain = len(posterior.mean), frame.y_unit**2
+                root = self.target_set.root.T if self.target_set else np.zeros((size, 0))
+                basis = Background(LowRank(root, np.zeros(size)), posterior.noise * gain, gain)
+            return Account.of(posterior, frame, basis)
 
     @property
     def family(self) -> Family | None:

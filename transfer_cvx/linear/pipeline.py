@@ -20,10 +20,11 @@ from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.linear import glm, narrow, wide
-from transfer_cvx.linear.assembly import assemble, compare_sources, pooled_report
+from transfer_cvx.linear.assembly import assemble, compare_sources, compared, pooled_report
 from transfer_cvx.linear.certificate import Evidence, SourceReport
 from transfer_cvx.linear.fit import Fit, Unweighed
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import mix
 from transfer_cvx.linear.quadratic import Quadratic
@@ -104,6 +105,7 @@ def _default_rule(
         (target_set, lone[0] if lone else None),
     )
     result = assemble(point, domains, settings, route, frame, evidence, reports, posterior, *sets)
+    result = replace(result, basis=compared(domains, target, source, posterior.shares))
     return _with_free_slopes(result, found) if found and route.wide_share >= 0.5 else result
 
 
@@ -130,7 +132,8 @@ def _paper_rule(
         reports = [pooled_report(domains, source, centred, choice, target_set.form.root, *ends)]
     belief = Unweighed(target, source) if target.count else None
     evidence, sets = _evidence(point, target, target_set, hypotheses), (target_set, source_set)
-    return assemble(point, domains, settings, route, frame, evidence, reports, belief, *sets)
+    result = assemble(point, domains, settings, route, frame, evidence, reports, belief, *sets)
+    return replace(result, basis=Compared(target, source))
 
 
 def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
@@ -147,7 +150,7 @@ def _without_sets(domains: Domains, settings: Settings, route: Route) -> Fit:
     result = assemble(
         point, domains, settings, route, frame, Evidence(rows, rows), reports, posterior
     )
-    return _with_free_slopes(result, found)
+    return _with_free_slopes(replace(result, basis=found.background), found)
 
 
 def _with_free_slopes(result: Fit, found: wide.Estimate) -> Fit:

@@ -40,6 +40,10 @@ class LowRank:
             np.einsum("ij,ij->i", image, image) + np.square(self._open(directions)) @ self.diagonal
         )
 
+    def times(self, vector: Array) -> Array:
+        """C v."""
+        return self.factor @ (vector @ self.factor) + self._open(self.diagonal * self._open(vector))
+
     def root(self) -> Array:
         """A matrix R, with more columns than rows, for which  C = R R'."""
         return np.hstack([self.factor, self._open(np.diag(np.sqrt(self.diagonal))).T])

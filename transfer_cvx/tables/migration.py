@@ -149,6 +149,7 @@ def _result(old: Document, parameters: Document) -> Document:
         "classes": None,
         "exposure": None,
         "predictors": (),
+        "account": None,
         "target_set": sets.target.ellipsoid() if sets else None,
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }

@@ -17,6 +17,7 @@ from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear.account import Account, Measured, Slopes
 from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate, SourceReport
 from transfer_cvx.linear.fit import Fit
@@ -81,7 +82,18 @@ KEYS: dict[type, dict[str, str]] = {
         "classes": "classes",
         "exposure": "exposure",
         "predictors": "predictors",
+        "account": "basis",
     },
+    Account: {
+        "expected_error": "expected_error",
+        "error_alone": "error_alone",
+        "source": "source",
+        "alone": "alone",
+        "level": "level",
+        "scale": "scale",
+    },
+    Slopes: {"coef": "coef", "error": "error"},
+    Measured: {"value": "value", "error": "error"},
     Certificate: {
         "method": "method",
         "calibration": "calibration",
@@ -158,7 +170,7 @@ KEYS: dict[type, dict[str, str]] = {
     Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
 }
 _OPTIONS: dict[type, dict[str, Any]] = {
-    Fit: {"belief": Posterior | None},
+    Fit: {"belief": Posterior | None, "basis": Account | None},
     Posterior: {"covariance": LowRank},
     Ellipsoid: {"build": Ellipsoid.from_root},
 }
@@ -167,7 +179,9 @@ for _kind, _keys in KEYS.items():
 
 
 def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
-    _check(fit := replace(fit, belief=_saved_posterior(fit)))
+    _check(
+        fit := replace(fit, belief=_saved_posterior(fit), basis=fit.account if fit.belief else None)
+    )
     terms = terms_of(fit.feature_names, fit.encoding)
     parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}
     return {
@@ -221,6 +235,9 @@ def _check(fit: Fit) -> None:
         raise ValueError("the names do not match the coefficients")
     if not frame.origin.shape == frame.shrink.shape == (len(coef) + 1,):
         raise ValueError("the frame does not match the coefficients")
+    others = (fit.basis.source, fit.basis.alone) if isinstance(fit.basis, Account) else ()
+    if any({other.coef.shape, other.error.shape} != {coef.shape} for other in others if other):
+        raise ValueError("the account does not match the coefficients")
     shapes = set()
     for region in filter(None, (fit.target_set, fit.source_set)):
         shapes |= {region.center.shape, region.root.shape[1:]}

@@ -18,7 +18,7 @@ from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import Expansion, dispersion, fitted
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.linear.assembly import assemble, compare_sources
+from transfer_cvx.linear.assembly import assemble, compare_sources, compared
 from transfer_cvx.linear.certificate import Evidence
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
@@ -89,7 +89,12 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
     if found.weight_effect > 1.001:
         worth, cause = evidence.worth / found.weight_effect, evidence.cause or "weights"
         evidence = replace(evidence, worth=worth, cause=cause)
-    return assemble(point, domains, settings, Route(), frame, evidence, reports, posterior)
+    result = assemble(point, domains, settings, Route(), frame, evidence, reports, posterior)
+    # A row errs by its noise, phi v, and by v times the error of the linear predictor.
+    variance = family.variance(family.mean(loss.linear_predictor(point)))
+    noise, gain = np.average([found.dispersion * variance, variance**2], 1, loss.weight).tolist()
+    basis = compared(domains, found.fit, source, posterior.shares)
+    return replace(result, basis=replace(basis, units=(noise, gain)))
 
 
 def _sources(

@@ -14,6 +14,7 @@ from transfer_cvx.data.sites import Places
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.noise import moderated_noise
+from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
 # The features' correlations are drawn towards 0, as by this many rows.
@@ -84,6 +85,14 @@ def anchors_of(
         mean = _anchor(np.mean(points, axis=0), error, stand_in, target, parts.mean(axis=0))
         found.append((replace(mean, departures=(points - mean.mean)[:, target.first_slope :]), 0.0))
     return [(anchor, odds + np.log(MODEL_ODDS)) for anchor, odds in found]
+
+
+def model_posterior(model: Published, frame: Frame) -> Posterior:
+    """The model's point, with the error that it states."""
+    point = _point(model, frame)
+    return Posterior(
+        point, LowRank(_error(model, frame), np.zeros(len(point))), 0, np.inf, np.zeros(0)
+    )
 
 
 def _anchor(

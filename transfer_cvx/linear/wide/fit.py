@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.account import Background
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior, mix
 from transfer_cvx.linear.wide.dense import WIDE_TEMPER, departures
@@ -39,6 +40,7 @@ class Estimate(NamedTuple):
     posterior: Posterior
     free: Array
     spread: LowRank
+    background: Background
 
 
 def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> Estimate:
@@ -60,14 +62,14 @@ def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> Esti
     domains, assignment = arrange(target, sources)
     _check_size(sum(len(rows.y) for rows in domains), target.n_features)
     stack = Stack.of(domains, intercept)
-    (posterior, free), spread = _slopes(stack), _spread(stack)
+    (posterior, free, rivals), spread = _slopes(stack), _spread(stack)
     posterior = replace(posterior, covariance=_settled(stack, posterior, spread))
     if intercept:
         posterior = _with_level(posterior, *fit_level(stack, posterior))
     coef = stack.frame.coefficients(posterior.mean)[1]
     noise = posterior.noise + noise_within(target, coef) / stack.frame.y_unit**2
     posterior = replace(posterior, noise=noise, shares=assignment @ posterior.shares)
-    return Estimate(stack.frame, posterior, free, spread)
+    return Estimate(stack.frame, posterior, free, spread, _background(stack, spread, noise, rivals))
 
 
 def _check_size(n_rows: int, n_features: int) -> None:
@@ -78,29 +80,40 @@ def _check_size(n_rows: int, n_features: int) -> None:
         )
 
 
-def _slopes(stack: Stack) -> tuple[Posterior, Array]:
-    """The mixture of all the posteriors, and `Estimate.free`. A constant feature's slope is 0."""
+def _slopes(stack: Stack) -> tuple[Posterior, Array, list[Posterior]]:
+    """The mixture of all the posteriors, `Estimate.free`, and the sources' and target's own fits.
+
+    A constant feature's slope is 0.
+    """
     varying = stack.varying[:-1]
     free = np.outer([0, 1], np.ones(len(varying)))
     free[1] = np.inf
     if not (stack.varying[-1] and varying.any()):
         zeros, shares = np.zeros(len(varying)), np.zeros(len(stack.counts))
         noise = float(stack.weight @ stack.y**2 / max(stack.counts.sum(), 1))
-        return Posterior(zeros, LowRank(zeros[:, None], zeros), noise, stack.dof, shares), free
+        return Posterior(zeros, LowRank(zeros[:, None], zeros), noise, stack.dof, shares), free, []
     fits, odds = search(stack)
     parts = [part for fit in fits for part in fit.posteriors]
     # How plainly all the rows, and not only the target's few, show some large coefficients.
     sparsity = max(max(fits, key=lambda fit: max(fit.log_evidences)).sparse_gain, 0)
-    logs = _sparse_logs(stack, fits, odds, sparsity)
+    logs, rivals = _sparse_logs(stack, fits, odds, sparsity), []
     if stack.counts[0] >= 1 and np.ptp(stack.y[stack.domain == 0]) > 0:
         dense, dense_odds = departures(stack, _trusts(stack, fits))
         dense_logs = dense_odds + [departure.log_evidence for departure in dense]
         dense_logs -= WIDE_TEMPER * (stack.counts[0] + _SPARSITY_ROWS) * sparsity
         parts += [departure.posterior(len(stack.counts)) for departure in dense]
         logs, free = np.append(logs, dense_logs), dense[dense_logs.argmax()].each_left_free()
+        if len(dense) > 1 and (ridge := dense[1].source):
+            alone = parts[-len(dense)]
+            doubt = LowRank(alone.low_rank.factor, np.full(len(varying), ridge.ridge))
+            rivals = [replace(alone, mean=ridge.slopes(ridge.y), covariance=doubt), alone]
     mixture = mix(parts, softmax(logs))
     C = _truncated(mixture.low_rank)
-    return replace(mixture, covariance=LowRank(C.factor, np.where(varying, C.diagonal, 0))), free
+    return (
+        replace(mixture, covariance=LowRank(C.factor, np.where(varying, C.diagonal, 0))),
+        free,
+        rivals,
+    )
 
 
 def _sparse_logs(stack: Stack, fits: list[Weighting], odds: list[float], sparsity: float) -> Array:
@@ -159,11 +172,27 @@ def _settled(stack: Stack, slopes: Posterior, spread: LowRank) -> LowRank:
     return LowRank(np.hstack([C.factor, V * np.sqrt(after)]), C.diagonal, V)
 
 
+def _background(stack: Stack, spread: LowRank, noise: float, rivals: list[Posterior]) -> Background:
+    """New rows are taken to vary as all the rows do, about the target's mean."""
+    first, gain = stack.frame.first_slope, stack.frame.y_unit**2
+    rows = LowRank(
+        np.pad(spread.factor, ((first, 0), (0, 0))), np.append(np.ones(first), spread.diagonal)
+    )
+    if rivals and stack.intercept:
+        source, alone = rivals
+        gap = np.average((stack.means[1:] - stack.means[0]) / stack.scale, 0, stack.counts[1:])
+        rivals = [
+            _with_level(source, gap[-1] - gap[:-1] @ source.mean, 0),
+            _with_level(alone, 0, 0),
+        ]
+    return Background(rows, noise * gain, gain, *rivals)
+
+
 def _with_level(slopes: Posterior, level: float, variance: float) -> Posterior:
     """The law of (level, slopes), the two being independent."""
     C = slopes.low_rank
     factor = np.pad(C.factor, ((1, 0), (1, 0)))
     factor[0, 0] = np.sqrt(variance)
-    settled = np.pad(cast(Array, C.settled), ((1, 0), (0, 0)))
+    settled = None if C.settled is None else np.pad(C.settled, ((1, 0), (0, 0)))
     covariance = LowRank(factor, np.append(0, C.diagonal), settled)
     return replace(slopes, mean=np.append(level, slopes.mean), covariance=covariance)

@@ -1,0 +1,108 @@
+"""How good a fit is, what the source added, and how the target differs from it. This is ours."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.posterior import LowRank, Posterior
+
+
+@dataclass(frozen=True)
+class Background:
+    """What a fit is compared with, in its frame.
+
+    Attributes
+    ----------
+    rows : LowRank
+        The second moments S of new target rows' design.
+    noise, gain : float
+        A point that errs by e has the mean squared error  noise + gain e'Se,  in y's units.
+    source, alone : Posterior or None
+        The sources' own fit, and a ridge fit to the target's rows alone.
+    """
+
+    rows: LowRank
+    noise: float
+    gain: float
+    source: Posterior | None = None
+    alone: Posterior | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A value and its standard error."""
+
+    value: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Another fit's coefficients and their standard errors, of shape (d,), in the user's units."""
+
+    coef: Array
+    error: Array
+
+    @classmethod
+    def of(cls, posterior: Posterior, frame: Frame) -> "Slopes":
+        error = np.sqrt(posterior.low_rank.variances()[frame.first_slope :]) * frame.slope_unit
+        return cls(frame.coefficients(posterior.mean)[1], error)
+
+
+@dataclass(frozen=True)
+class Account:
+    """A fit's answers to its user's questions, in the user's units.
+
+    Attributes
+    ----------
+    expected_error : float
+        The root mean square error on new target rows.
+    error_alone : float or None
+        The same for a ridge fit to the target's rows alone.
+    source, alone : Slopes or None
+    level : Measured or None
+        How far the target's linear predictor is above the source's, at the target's mean features.
+    scale : Measured or None
+        The factor on the source's slopes that comes nearest to the target's.
+    """
+
+    expected_error: float
+    error_alone: float | None = None
+    source: Slopes | None = None
+    alone: Slopes | None = None
+    level: Measured | None = None
+    scale: Measured | None = None
+
+    @classmethod
+    def of(cls, posterior: Posterior, frame: Frame, background: Background) -> "Account":
+        """With w the answer and C the posterior's mean square about it, a fit v is expected to have
+
+        error^2 = noise + gain (tr(S C) + (v - w)' S (v - w))
+        """
+        S, C, point = background.rows, posterior.low_rank, posterior.mean
+        square = background.noise + background.gain * _trace(S, C)
+        source, alone = background.source, background.alone
+        if source is None or alone is None:
+            return cls(math.sqrt(square))
+        further = background.gain * S.along((alone.mean - point)[None])[0]
+        level = None
+        if frame.intercept:
+            variance = C.variances()[0] + source.low_rank.variances()[0]
+            level = Measured(
+                (point[0] - source.mean[0]) * frame.y_unit, math.sqrt(variance) * frame.y_unit
+            )
+        slopes = np.where(np.arange(len(point)) < frame.first_slope, 0, source.mean)
+        along, scale = S.times(slopes), None
+        if (length := along.dot(slopes)) > 1e-12:
+            along[: frame.first_slope] = 0
+            scale = Measured(along.dot(point) / length, math.sqrt(C.along(along[None])[0]) / length)
+        fits = Slopes.of(source, frame), Slopes.of(alone, frame)
+        return cls(math.sqrt(square), math.sqrt(square + further), *fits, level, scale)
+
+
+def _trace(S: LowRank, C: LowRank) -> float:
+    """tr(S C),  for an S with no settled directions."""
+    return float(C.along(S.factor.T).sum() + S.diagonal.dot(C.variances()))

@@ -1,0 +1,80 @@
+"""What a narrow fit is compared with, worked out when a summary first asks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from transfer_cvx._linalg import factor
+from transfer_cvx._typing import Array
+from transfer_cvx.data.published import Published
+from transfer_cvx.linear.account import Background
+from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.narrow.anchors import Anchor
+from transfer_cvx.linear.narrow.models import model_posterior
+from transfer_cvx.linear.narrow.rule import Weigher
+from transfer_cvx.linear.posterior import LowRank, Posterior
+from transfer_cvx.linear.quadratic import Quadratic
+
+# Dependent rows show one stretch, or a few groups, and too little of the noise. The source's then
+# counts as this many independent rows, and as at most MOST_MISSED times the target's.
+STRETCH_ROWS, MOST_MISSED = 20.0, 6.0
+
+
+@dataclass(frozen=True)
+class Compared:
+    """The domains of a fit, and the source model that it leans on most if that has the lead.
+
+    Under a likelihood, `units` is the `noise` and `gain` of `Background`.
+    """
+
+    target: Quadratic
+    source: Quadratic | None
+    model: Published | None = None
+    units: tuple[float, float] | None = None
+
+    def background(self, frame: Frame, posterior: Posterior) -> Background:
+        gain = frame.y_unit**2
+        noise, gain = self.units or (self._noise(posterior.noise) * gain, gain)
+        found = Background(self._rows(frame), noise, gain)
+        if self.model is not None:
+            source = model_posterior(self.model, frame)
+        elif self.source is not None:
+            anchor = Anchor.of_source(self.source, np.ones(1))
+            error = LowRank(anchor.error, np.zeros(len(anchor.mean)))
+            source = replace(posterior, mean=anchor.mean, covariance=error)
+        else:
+            return found
+        return replace(found, source=source, alone=Weigher.of(frame, None).weigh(self.target)[0])
+
+    def _rows(self, frame: Frame) -> LowRank:
+        """n rows understate how far new ones lie, so p more have the source's covariance."""
+        target, first = self.target, frame.first_slope
+        own = target.count / (target.count + frame.rank) if not target.known_noise else 0.9
+        usual = (
+            np.diag(1.0 * (frame.shrink[:-1] > 0))
+            if self.source is None
+            else self.source.feature_covariance
+        )
+        second = own * target.root.T @ target.root
+        second[first:, first:] += (1 - own) * usual
+        second[:first, :first] = 1
+        unseen: Array = (
+            np.zeros(len(usual)) if target.unseen_variance is None else target.unseen_variance
+        )
+        return LowRank(factor(second).root.T, np.append(np.zeros(first), unseen))
+
+    def _noise(self, noise: float) -> float:
+        target, source = self.target, self.source
+        dependent = target.discount is not None and target.discount.cause in (
+            "order",
+            "times",
+            "groups",
+        )
+        if (
+            source is None
+            or not source.dof
+            or not (dependent or target.unseen_variance is not None)
+        ):
+            return noise
+        theirs, rows = min(source.noise, MOST_MISSED * noise), target.count / target.worst_effect
+        return max(noise, (rows * noise + STRETCH_ROWS * theirs) / (rows + STRETCH_ROWS))
