@@ -18,6 +18,7 @@ from transfer_cvx.data.domains import GivenSources, named_sources
 from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.outcomes import log_exposure, two_classes
 from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.estimators.existing.models import known_classes
 from transfer_cvx.estimators.frames import Input
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.linear import pipeline
@@ -141,8 +142,8 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
         if given.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         y = column_or_1d(np.asarray(given.y), warn=True)
-        found, events = two_classes(y)
-        super()._fit(replace(given, y=events), tuple(found.tolist()))
+        found, events = two_classes(np.append(y, known_classes(self.source_model, y)))
+        super()._fit(replace(given, y=events[: len(y)]), tuple(found.tolist()))
         self.classes_ = found
 
     def _store(self, result: Fit) -> Self:

@@ -63,12 +63,12 @@ def load_model(path: FilePath, source_model: Any = None) -> Any:
     model = kinds[fit.certificate.family].from_result(fit, **parameters)
     if source_model is not None:
         model.source_model, event = source_model, (fit.classes or (0, 1))[1]
-        for name, given in named_models(source_model).items():
-            if is_unfitted(given):
+        named = named_models(source_model)
+        for name in fit.predictors:
+            if name not in named or is_unfitted(named[name]):
                 raise ValueError(
-                    f"source_model={given!r} is not fitted; give the fit's predictors_."
+                    f"source_model has no fitted {name!r}; give it as it was given to the fit, "
+                    "or the fit's predictors_."
                 )
-            model.predictors_[name] = (
-                given if isinstance(given, Predictor) else Predictor([given], fit.family, event)
-            )
+            model.predictors_[name] = Predictor.of(named[name], fit.family, event)
     return model

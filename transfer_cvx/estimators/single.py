@@ -9,13 +9,13 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.encoding import terms_of
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.existing.linear import as_stated
 from transfer_cvx.estimators.existing.models import (
     each_model,
     is_unfitted,
@@ -110,23 +110,15 @@ class OneTarget(LinearEstimator):
 
     def _given(self, source: GivenSources, target: Given | Sample | None) -> Domains:
         """Domains given apart, with the source models, which must then be linear."""
-        domains, models = Domains.given(source, target), {}
+        domains, family = Domains.given(source, target), family_named(self._family)
+        models: dict[Hashable, Published] = {}
         for name, model in named_models(self.source_model).items():
-            if (
-                isinstance(fit := getattr(model, "result_", None), Fit)
-                and fit.family is family_named(self._family)
-                and not fit.predictors
-            ):
-                models[name] = fit.published().over(
-                    fit.feature_names, domains.feature_names, domains.n_features
-                )
-            elif isinstance(model, Coefficients):
-                models[name] = model.over(domains.feature_names, domains.n_features)
-            else:
+            if not (stated := as_stated(model, domains.feature_names, domains.n_features, family)):
                 raise ValueError(
                     "Only fit takes this source_model; give it as Coefficients, or use fit."
                 )
-        return replace(domains, models=dict[Hashable, Published](models.items()))
+            models[name] = stated
+        return replace(domains, models=models)
 
     def _check_columns(self, X: Any, means: Any = None, places: Any = None) -> Any:
         features = super()._check_columns(X)

@@ -31,7 +31,8 @@ def cross_fit(
     if source.count < FEWEST_ROWS:
         raise ValueError(
             f"source_model={estimator!r} is not fitted, and there are {source.count} source rows "
-            f"to fit it on. Fit it first, or give at least {FEWEST_ROWS} with sample_domain."
+            f"to fit it on. Fit it first, or give at least {FEWEST_ROWS} with sample_domain. "
+            "In a parameter grid, FrozenEstimator(model) keeps a model fitted."
         )
     index, rows = np.asarray(source.index), source.read_finite()
     y, weight = rows.y if family else _residuals(rows), rows.weight

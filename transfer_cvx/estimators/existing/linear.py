@@ -19,21 +19,30 @@ from transfer_cvx.linear.fit import Fit
 CHECKED_ROWS = 50
 
 
-def as_published(
-    model: Any, sample: Sample, raw: Any, family: Family | None, event: Any
+def as_stated(
+    model: Any, names: Sequence[str] | None, n_features: int, family: Family | None
 ) -> Published | None:
-    """`model` in the columns of `sample`, or None if it is not linear in them for this family."""
-    columns = sample.feature_names, sample.n_features
+    """`model` in these columns, if it says itself that it is linear in them for this family."""
     if isinstance(model, Coefficients):
-        return model.over(*columns)
+        return model.over(names, n_features)
     if isinstance(fit := getattr(model, "result_", None), Fit):
         if fit.family is not family or fit.predictors:
             return None
-        if family is BINOMIAL:
-            event_place(model, event)
-        return fit.published().over(fit.feature_names, *columns)
-    if hasattr(model, "cov_params"):
-        return _of_statsmodels(model, *columns, family)
+        return fit.published().over(fit.feature_names, names, n_features)
+    if hasattr(model, "params") and hasattr(getattr(model, "model", None), "exog_names"):
+        return _of_statsmodels(model, names, n_features, family)
+    return None
+
+
+def as_published(
+    model: Any, sample: Sample, raw: Any, family: Family | None, event: Any
+) -> Published | None:
+    """As `as_stated`, or from `coef_` and `intercept_` if they give the model's predictions."""
+    columns = sample.feature_names, sample.n_features
+    if family is BINOMIAL and hasattr(model, "classes_"):
+        event_place(model, event)
+    if stated := as_stated(model, *columns, family):
+        return stated
     if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         return None
     few = np.arange(min(sample.X.shape[0], CHECKED_ROWS))
@@ -54,7 +63,7 @@ def _of_statsmodels(
 ) -> Published | None:
     """A formula's transformed columns, or another link, make it a predictor like any other."""
     inner, own = results.model, list(results.model.exog_names)
-    values, covariance = np.asarray(results.params)[: len(own)], np.asarray(results.cov_params())
+    values = np.asarray(results.params)
     own = own[: inner.exog.shape[1]]  # without a negative binomial's dispersion
     eta = inner.exog[:CHECKED_ROWS] @ values[: len(own)]
     predicted = inner.predict(np.asarray(results.params), exog=inner.exog[:CHECKED_ROWS])
@@ -66,14 +75,15 @@ def _of_statsmodels(
             "The statsmodels model has another link than this estimator; "
             "pass a function of X that predicts with it."
         )
-    level = [at for at, name in enumerate(own) if name in ("const", "Intercept")]
+    ones = (inner.exog == 1).all(axis=0)
+    level = [at for at, name in enumerate(own) if ones[at] and name not in (names or ())]
     slopes = [at for at in range(len(own)) if at not in level]
     terms = [re.sub(r"^(?:C\((.+)\)|(.+))\[T\.(.+)\]$", r"\1\2=\3", own[at]) for at in slopes]
     if formula and not set(terms) <= set(names or ()):
         return None
-    order = level + slopes
-    found = Coefficients(
-        values[slopes], values[level].sum(), covariance=covariance[np.ix_(order, order)]
-    ).published()
+    order, covariance = level + slopes, None
+    if hasattr(results, "cov_params"):  # a penalised fit has none
+        covariance = np.asarray(results.cov_params())[np.ix_(order, order)]
+    found = Coefficients(values[slopes], values[level].sum(), covariance=covariance).published()
     named = hasattr(results.params, "keys")
-    return replace(found, rows=int(results.nobs)).over(terms if named else None, names, n_features)
+    return replace(found, rows=len(inner.exog)).over(terms if named else None, names, n_features)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -29,6 +30,10 @@ def named_models(given: Any) -> dict[str, Any]:
     else:
         named = {} if given is None else {"model": given}
     for model in named.values():
+        if isinstance(model, type):
+            raise ValueError(f"source_model holds the class {model.__name__}; give an instance.")
+        if hasattr(model, "exog_names"):
+            raise ValueError("source_model holds a statsmodels model; give what its fit() returns.")
         if not (isinstance(model, Coefficients) or hasattr(model, "predict") or callable(model)):
             raise ValueError(
                 f"source_model holds {model!r}. Give Coefficients(coef, intercept), a model, or a "
@@ -53,6 +58,16 @@ def is_unfitted(model: Any) -> bool:
     return False
 
 
+def known_classes(given: Any, y: Array) -> Array:
+    """A source classifier's two classes, if `y` holds just one of them; or else none."""
+    if len(y) and (y == y[0]).all():
+        for model in named_models(given).values():
+            classes = np.asarray(getattr(model, "classes_", ()))
+            if len(classes) == 2 and y[0] in classes.tolist():
+                return classes
+    return y[:0]
+
+
 def with_models(
     domains: Domains, given: Any, raw: Any, family: Family | None, event: Any
 ) -> tuple[Domains, dict[str, Predictor]]:
@@ -60,6 +75,7 @@ def with_models(
     parts = {name: rows for name, rows in domains.sources.items() if isinstance(rows, Sample)}
     target, d = domains.target_rows, domains.n_features
     assert target is not None
+    raw = raw.tocsr() if sparse.issparse(raw) else raw  # so that rows can be picked
     index = np.sort(
         np.concatenate([np.zeros(0, np.intp), *(rows.index for rows in parts.values())])
     )
@@ -73,7 +89,7 @@ def with_models(
             linear[name] = published
             continue
         else:
-            predictors[name], anchored[name] = Predictor([model], family, event), d + len(columns)
+            predictors[name], anchored[name] = Predictor.of(model, family, event), d + len(columns)
             column = predictors[name](raw)
             if parts:  # it may have been fitted on the sources' rows, so they must not judge it
                 column[index] = column[index].mean()

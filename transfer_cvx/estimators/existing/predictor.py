@@ -21,6 +21,11 @@ class Predictor:
     family: Family | None
     event: Any = 1
 
+    @classmethod
+    def of(cls, model: Any, family: Family | None, event: Any) -> "Predictor":
+        """Of one fitted model, which may be among an earlier fit's `predictors_`."""
+        return model if isinstance(model, cls) else cls([model], family, event)
+
     def __call__(self, X: Any) -> Array:
         return np.mean([self._linear_predictor(model, X) for model in self.models], axis=0)
 
@@ -39,9 +44,11 @@ class Predictor:
 
 def event_place(model: Any, event: Any) -> int:
     """Which of a classifier's two classes is the event. Those of 0 and 1 stand for no and yes."""
-    classes = list(model.classes_)
-    if len(classes) == 2 and (event in classes or classes == [0, 1]):
-        return classes.index(event) if event in classes else 1
+    classes = np.asarray(model.classes_).tolist()
+    if len(classes) == 2:
+        second = max(classes)
+        if second == event or sorted(classes) == [0, 1]:
+            return classes.index(second)
     raise ValueError(
         f"The source model's classes are {classes}, but y's second is {event!r}; code y as it was."
     )

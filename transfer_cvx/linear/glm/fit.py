@@ -37,6 +37,8 @@ from transfer_cvx.linear.sources import Sources
 ROUGHLY = 1e-4
 # The first expansion is about slopes within this variance of the linear predictor of the sources'.
 NEARLY = 0.02
+# It is about no slopes if every model's deviance is larger by this much.
+PLAINLY = 20.0
 # A source shows its own noise when it has this many rows for each coefficient.
 ROWS_PER_SLOPE = 4
 # A variance of a standardised coefficient beyond this shows separation.
@@ -149,16 +151,25 @@ def _with_half_an_event(sample: Sample, family: Family) -> Sample:
 def _start(
     domains: Domains, sources: Sources | None, rows: Sample, family: Family, intercept: bool
 ) -> Expansion:
-    """The sources' slopes at the target's level; or with no sources, its ridge fit."""
+    """The sources' slopes at the target's level; or the best model's; or else its ridge fit."""
     probe = Probe.of(rows).rows
-    if sources is None and domains.models:
-        near = Expansion(family, 0.0, next(iter(domains.models.values())).coef)
-        return fitted([probe], family, intercept, near, NEARLY)
+    if sources is None and domains.models:  # one in other units would start where nothing varies
+        slopes = [np.zeros(domains.n_features), *(model.coef for model in domains.models.values())]
+        near = (Expansion(family, 0.0, coef) for coef in slopes)
+        starts = [fitted([probe], family, intercept, each, NEARLY) for each in near]
+        deviances = np.array([_deviance(start, probe, family) for start in starts])
+        deviances[0] += PLAINLY
+        return starts[deviances.argmin()]
     if sources is None:
         return fitted([probe], family, intercept)
     return fitted(
         [probe], family, intercept, Expansion.of(sources.within, family, intercept), NEARLY
     )
+
+
+def _deviance(start: Expansion, rows: Sample, family: Family) -> float:
+    eta = rows.X @ start.coef + start.intercept + (0 if rows.offset is None else rows.offset)
+    return rows.count * float(np.average(family.deviance(rows.y, family.mean(eta)), weights=rows.weight))
 
 
 def _most_probable(posterior: Posterior, allowed: LinearClass) -> Array:
