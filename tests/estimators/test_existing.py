@@ -44,7 +44,9 @@ class Case:
         self.linear, self.tree = clone(linear), tree(min_samples_leaf=50, random_state=0)
         rng = np.random.default_rng(seed)
         self.X = pd.DataFrame(rng.normal(size=(640, 3)), columns=list("abc"))
-        self.eta = eta = self.X.to_numpy() @ W + 0.4 + bend * np.sign(abs(self.X.a.to_numpy()) - 0.7)
+        self.eta = eta = (
+            self.X.to_numpy() @ W + 0.4 + bend * np.sign(abs(self.X.a.to_numpy()) - 0.7)
+        )
         self.y = {
             "Gaussian": eta + rng.normal(size=640),
             "Binomial": rng.binomial(1, expit(eta)),
@@ -155,7 +157,10 @@ def test_cross_fitting_takes_exposure_categories_and_sparse_rows():
     years, X = 1.0 + np.arange(640) % 3, case.X.assign(k=np.resize(list("uvwxy"), 640))
     encoder = make_column_transformer((OneHotEncoder(), ["k"]), remainder="passthrough")
     counts = np.random.default_rng(1).poisson(years * np.exp(case.eta))
-    for rows, trees in ((X, make_pipeline(encoder, case.tree)), (sparse.coo_matrix(case.X), case.tree)):
+    for rows, trees in (
+        (X, make_pipeline(encoder, case.tree)),
+        (sparse.coo_matrix(case.X), case.tree),
+    ):
         model = case.kind(source_model=trees).fit(rows, counts, DOMAIN, exposure=years)
         assert np.mean((np.log(model.predict(rows)) - case.eta) ** 2) < 0.3
 

@@ -11,7 +11,8 @@ from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.narrow.models import with_models
+from transfer_cvx.linear.narrow.models import anchors_of, with_models
+from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.settings import Settings
 
 W = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0.3])
@@ -35,7 +36,9 @@ def risk(*models, n=12, w=W):
 
 def deviations(X, y, model):
     rows = Sample.of(X, y)
-    return 1 / with_models(Frame.around(summarise([rows])[0], None, True), [model], rows).shrink[:-1]
+    return (
+        1 / with_models(Frame.around(summarise([rows])[0], None, True), [model], rows).shrink[:-1]
+    )
 
 
 def test_a_right_model_helps():
@@ -47,9 +50,48 @@ def test_a_model_in_other_units_is_recalibrated(factor):
     assert risk(Published(0.0, factor * W), n=20) < 0.7 * risk(n=20)
 
 
-def test_the_mean_of_models_that_err_in_opposite_ways_is_an_anchor():
-    gap = np.array([1, 1, -1, 1, 1, -1]) * 0.6
-    assert risk(Published(0.0, W + gap), Published(0.0, W - gap)) < 0.4 * risk()
+def anchors(X, y, *models):
+    moments = summarise([Sample.of(X, y)])[0]
+    frame = Frame.around(moments, None, True)
+    target = Quadratic.of(moments, frame)
+    found = anchors_of(models, frame, slice(None), target, np.eye(len(models)))
+    return [anchor for anchor, _ in found], frame, target
+
+
+def test_two_rows_that_happen_to_be_close_do_not_free_a_slope():
+    slopes = np.array([fit(*draw(2, seed), RIGHT).coef for seed in range(30)])
+    assert np.sum((slopes - W) ** 2, axis=1).mean() < 0.6 * W @ W
+
+
+def test_recalibration_needs_evidence_and_scales_the_stated_error():
+    X, y = draw(200)
+    large = Published(0.0, 100 * W, 100 * np.eye(6, 1))
+    (_, scaled), frame, _ = anchors(X, y, large)
+    assert scaled.error[1, 0] * frame.slope_unit[0] == pytest.approx(1, abs=0.1)
+    assert len(anchors(X, y - X @ W, large)[0]) == 1
+
+
+def test_the_mean_of_models_is_an_anchor_that_shifts_as_they_differ():
+    gap = np.array([1, 1, -1, 1, 1, -1]) * 0.3
+    (*_, mean), frame, _ = anchors(*draw(40), Published(0.0, W + gap), Published(0.0, W - gap))
+    np.testing.assert_allclose(mean.slopes * frame.slope_unit, W)
+    np.testing.assert_allclose(mean.departures * frame.slope_unit, [gap, -gap])
+
+
+def test_the_targets_correlations_stand_in_shrunk():
+    X, y = draw(15)
+    X[:, 1] = X[:, 0]
+    domain = anchors(X, y, RIGHT)[0][0].domain
+    assert domain.feature_covariance[0, 1] == pytest.approx(0.5, abs=0.05)
+
+
+def test_unknown_noise_lies_between_what_the_model_and_the_target_leave():
+    X, y = draw(30)
+    found, frame, target = anchors(X, y, RIGHT)
+    wrong = anchors(X, y, Published(0.0, W[::-1]))[0][0].domain.residual
+    assert found[0].domain.residual * frame.y_unit**2 == pytest.approx(1, abs=0.4)
+    assert target.noise < wrong < 0.9
+    assert found[0].domain.residual < wrong
 
 
 @pytest.mark.parametrize("with_intercept", [0, 1])

@@ -169,7 +169,9 @@ def _start(
 
 def _deviance(start: Expansion, rows: Sample, family: Family) -> float:
     eta = rows.X @ start.coef + start.intercept + (0 if rows.offset is None else rows.offset)
-    return rows.count * float(np.average(family.deviance(rows.y, family.mean(eta)), weights=rows.weight))
+    return rows.count * float(
+        np.average(family.deviance(rows.y, family.mean(eta)), weights=rows.weight)
+    )
 
 
 def _most_probable(posterior: Posterior, allowed: LinearClass) -> Array:

@@ -40,13 +40,15 @@ def with_models(frame: Frame, models: Sequence[Published], rows: Sample | None) 
     if rows is not None:
         squares = np.square((Probe.of(rows).rows.X - frame.origin[:-1]) * frame.shrink[:-1])
         deviation *= np.maximum(np.mean(squares**2, axis=0) / 2, 1) ** (2 / 3)
+    slopes = np.max([abs(model.coef) for model in models], axis=0)
+    usual = 0.1 * frame.y_unit / np.where(slopes > 0, slopes, np.inf)
+    if rows is not None and rows.count <= 3:  # 1 / variance then has no finite mean
+        deviation = np.maximum(deviation, 3 * usual)
     for model in models:
         if model.deviation is not None:
             deviation = np.where(
                 model.deviation > 0, np.maximum(model.deviation, deviation / 2), deviation
             )
-    slopes = np.max([abs(model.coef) for model in models], axis=0)
-    usual = 0.1 * frame.y_unit / np.where(slopes > 0, slopes, np.inf)
     deviation = np.where(deviation > 0, deviation, usual)
     return replace(
         frame, shrink=np.append(1 / np.where(deviation > 0, deviation, np.inf), frame.shrink[-1])
@@ -67,19 +69,9 @@ def anchors_of(
         scale, evidence = _recalibration(point, target)
         if not 0.5 < scale < 2 and evidence > 1:
             moved = target.with_slopes(scale * point[target.first_slope :])
-            odds = np.log(OTHER_UNITS / len(models))
-            found.append(
-                (
-                    _anchor(
-                        moved,
-                        scale * stand_in.lift(error[target.first_slope :]),
-                        stand_in,
-                        target,
-                        part,
-                    ),
-                    odds,
-                )
-            )
+            scaled = scale * stand_in.lift(error[target.first_slope :])
+            anchor = _anchor(moved, scaled, stand_in, target, part)
+            found.append((anchor, np.log(OTHER_UNITS / len(models))))
     if len(models) > 1:
         error = np.hstack(errors) / len(models)
         mean = _anchor(np.mean(points, axis=0), error, stand_in, target, parts.mean(axis=0))
@@ -119,17 +111,8 @@ def _stand_in(target: Quadratic) -> Quadratic:
     covariance = kept * covariance + (1 - kept) * np.eye(len(covariance))
     root = np.eye(len(target.center))
     root[first:, first:], root[:first] = factor(covariance).root, target.root[:first]
-    return Quadratic(
-        target.center,
-        root,
-        np.asarray(np.linalg.inv(root), float),
-        1.0,
-        False,
-        1e9,
-        1e9,
-        1e9,
-        first,
-    )
+    inverse, rows = np.asarray(np.linalg.inv(root), float), 1e9
+    return Quadratic(target.center, root, inverse, 1.0, False, rows, rows, rows, first)
 
 
 def _point(model: Published, frame: Frame) -> Array:
