@@ -146,3 +146,15 @@ def test_a_feature_that_never_varies_keeps_the_models_slope():
     X, y = draw(20)
     y, X[:, 0] = y - X[:, 0], 0
     assert fit(X, y, RIGHT).coef[0] == pytest.approx(W[0], abs=0.3)
+
+
+def test_a_guess_of_the_noise_is_moderated_and_at_most_the_variance_of_y():
+    X, y = draw(200)
+    found, _, target = anchors(X, y, Published(0.0, W[::-1]))
+    assert found[0].domain.residual < 1.5 * target.noise
+    assert anchors(X[:4], y[:4], Published(0.0, 100 * W))[0][0].domain.residual <= 1
+
+
+def test_a_model_has_less_odds_than_a_sources_rows():
+    _, frame, target = anchors(*draw(20), RIGHT)
+    assert anchors_of([RIGHT], frame, slice(None), target, np.eye(1))[0][1] < 0
