@@ -152,7 +152,7 @@ def test_a_guess_of_the_noise_is_moderated_and_at_most_the_variance_of_y():
     X, y = draw(200)
     found, _, target = anchors(X, y, Published(0.0, W[::-1]))
     assert found[0].domain.residual < 1.5 * target.noise
-    assert anchors(X[:4], y[:4], Published(0.0, 100 * W))[0][0].domain.residual <= 1
+    assert anchors(X[:4], y[:4], Published(0.0, 100 * W))[0][0].domain.residual == pytest.approx(1)
 
 
 def test_a_model_has_less_odds_than_a_sources_rows():
