@@ -12,7 +12,7 @@ RULES = {
 }
 NO_TARGET_ROWS = (
     "Guarantee: only that the answer is good for the source. It is good for the target as far as "
-    "good source fits are (Remark 8), which no data here can check."
+    "good source fits are, which no data here can check."
 )
 
 
@@ -45,6 +45,9 @@ class BaseCertificate(ABC):
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    def sentences(self) -> list[str]:
+        return [*self.findings(), f"Rule: {RULES[self.method]}.", self.guarantee]
+
     def __str__(self) -> str:
-        lines = [*self.findings(), f"Rule: {RULES[self.method]}.", self.guarantee]
+        lines = self.sentences()
         return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)

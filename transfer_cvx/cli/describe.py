@@ -9,6 +9,8 @@ from dataclasses import asdict, astuple
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from transfer_cvx._text import printable as printable
+
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
     from transfer_cvx.tables.domain import Counts, EncodedDomain
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 20
 NOTES = "notes, units or repeated headers"
-RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio"}
 
 
 def rows(count: int) -> str:
@@ -61,9 +62,9 @@ def merged_lines(merged: Mapping[str, list[str]]) -> Iterator[str]:
         yield f"Spellings were merged in {len(merged) - MAX_LISTED:,} more; --json lists them."
 
 
-def study_lines(study: "Study") -> Iterator[str]:
+def study_lines(study: "Study", most: int = MAX_LISTED) -> Iterator[str]:
     yield counts_line(f"Target {study.target_name}", study.target.counts)
-    if len(study.sources) > MAX_LISTED:
+    if len(study.sources) > most:
         yield total_line("Sources", study.sources.values())
     else:
         yield from (counts_line(f"Source {name}", s.counts) for name, s in study.sources.items())
@@ -145,32 +146,16 @@ def coefficient_record(
 def coefficient_lines(
     study: "Study", intercept: float, coef: "Array", intervals: "Array", level: float
 ) -> Iterator[str]:
-    table: list[tuple[str, ...]] = [
-        (study.encoding.y, "coefficient", f"{100 * level:g}% from", "to"),
-        ("(intercept)", f"{intercept:.6g}", "", ""),
-    ]
-    for name, value, (low, high) in zip(coefficient_names(study), coef, intervals, strict=True):
-        table.append((name, f"{value:.6g}", f"{low:.4g}", f"{high:.4g}"))
-    if ratio := RATIOS.get(study.family):
-        ends = zip(coef, *intervals.T, strict=True)
-        ratios = [[f"{_exp(value):.6g}" for value in row] for row in ends]
-        more = [[ratio, *table[0][2:]], ["", "", ""], *ratios]
-        table = [(*row, *added) for row, added in zip(table, more, strict=True)]
-    width = max(len(row[0]) for row in table)
-    for name, *cells in table:
-        padded = map(str.rjust, cells, cycle((13, 11, 11)))
-        yield " ".join([name.ljust(width), *padded]).rstrip()
+    from transfer_cvx.linear.display import Table
+    from transfer_cvx.linear.summary import coefficient_table
 
-
-def _exp(value: float) -> float:
-    return math.exp(value) if value < math.log(sys.float_info.max) else math.inf
+    y, names = study.encoding.y, coefficient_names(study)
+    table = coefficient_table(y, names, intercept, coef, intervals, level, study.family)
+    yield from Table(table).lines()
 
 
 def baseline_lines(study: "Study") -> Iterator[str]:
-    if baselines := ", ".join(term.name for term in study.encoding.baselines):
-        yield from ["", *textwrap.wrap(f"Categories are measured against: {baselines}.", 100)]
+    from transfer_cvx.linear import summary
 
-
-def printable(line: str) -> str:
-    """A line in which a file's text cannot move the cursor or colour the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    for line in summary.baseline_lines([term.name for term in study.encoding.baselines]):
+        yield from ["", *textwrap.wrap(line, 100)]

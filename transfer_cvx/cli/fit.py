@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from transfer_cvx.cli import describe, every_domain, options
 
 if TYPE_CHECKING:
-    from transfer_cvx._typing import Array
-    from transfer_cvx.linear.fit import Fit
+    from transfer_cvx.linear.summary import FitSummary
     from transfer_cvx.tables.study import Study
 
+# With more sources than this, their rows are counted together unless the detail is asked for.
+FEW_SOURCES = 3
 EXAMPLES = """\
   transfer-cvx fit --source 2023.csv --target 2024.xlsx --y price -o model.json
   transfer-cvx fit --source 'sales/*.csv.gz' site.json --target new.csv --y price --json
@@ -34,6 +35,7 @@ def add_parser(subparsers: Any) -> None:
     options.add_columns(parser)
     option = parser.add_argument_group("output").add_argument
     option("-o", "--output", metavar="FILE", help="save the model, as JSON")
+    option("--detail", action="store_true", help="print every coefficient and the certificate")
     option("--json", action="store_true", help="print JSON in place of text")
     option("--level", type=options.probability, default=0.95, help="of intervals (default: 0.95)")
     options.add_estimator(parser)
@@ -42,6 +44,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from transfer_cvx.linear.summary import FitSummary
     from transfer_cvx.tables.fitting import fit_study
     from transfer_cvx.tables.saving import write_model
     from transfer_cvx.tables.schema import NOT_SAVED
@@ -54,29 +57,28 @@ def run(args: argparse.Namespace) -> None:
     study = options.read_study(args, args.output)
     parameters = options.parameters(args, study)
     result = fit_study(study, parameters)
-    intervals = result.coef_interval(args.level)
+    summary = FitSummary.of(result, args.level, describe.coefficient_names(study))
     if args.output:
         started = {"source_model": NOT_SAVED} if any(options.existing(args)) else {}
         write_model(args.output, result, parameters | started)
     if args.json:
-        print(json.dumps(_record(study, result, intervals, args.level), indent=2))
+        print(json.dumps(_record(study, summary), indent=2))
     else:
-        print(*map(describe.printable, _lines(study, result, intervals, args.level)), sep="\n")
+        print(*map(describe.printable, _lines(study, summary, args.detail)), sep="\n")
 
 
-def _record(study: "Study", result: "Fit", intervals: "Array", level: float) -> dict[str, Any]:
+def _record(study: "Study", summary: "FitSummary") -> dict[str, Any]:
+    fit, level = summary.fit, summary.level
     return {
-        **describe.coefficient_record(study, result.intercept, result.coef, intervals),
+        **describe.coefficient_record(study, fit.intercept, fit.coef, fit.coef_interval(level)),
         "level": level,
-        "certificate": result.certificate.to_dict(),
+        "account": summary.to_dict(),
+        "certificate": fit.certificate.to_dict(),
         **describe.study_record(study),
     }
 
 
-def _lines(study: "Study", result: "Fit", intervals: "Array", level: float) -> Iterator[str]:
-    yield from describe.study_lines(study)
+def _lines(study: "Study", summary: "FitSummary", detail: bool) -> Iterator[str]:
+    yield from summary.shown(detail, how="--detail").splitlines()
     yield ""
-    yield from str(result.certificate).splitlines()
-    yield ""
-    yield from describe.coefficient_lines(study, result.intercept, result.coef, intervals, level)
-    yield from describe.baseline_lines(study)
+    yield from describe.study_lines(study, describe.MAX_LISTED if detail else FEW_SOURCES)

@@ -142,5 +142,7 @@ class FrameMixin:
         return check(frame[names].to_native() if names and columns > set(names) else X)
 
     def _summary(self, certificate: object) -> str:
-        notes = [f"Left out {name!r}: {reason}." for name, reason in self.left_out_.items()]
-        return "\n".join([str(certificate), *notes])
+        return "\n".join([str(certificate), *self._left_out_lines()])
+
+    def _left_out_lines(self) -> list[str]:
+        return [f"Left out {name!r}: {reason}." for name, reason in self.left_out_.items()]

@@ -29,6 +29,7 @@ from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.summary import FitSummary
 
 
 class OneTarget(LinearEstimator):
@@ -43,10 +44,13 @@ class OneTarget(LinearEstimator):
         check_is_fitted(self)
         return self.result_.coef_interval(level)[: len(self.coef_)]
 
-    def summary(self) -> str:
-        """The certificate in plain words."""
+    def summary(self, detail: bool = False) -> str:
+        """The error to expect, what the source added, how the target differs, and the drivers.
+
+        `detail` gives every coefficient and the certificate. A notebook shows it with a table.
+        """
         check_is_fitted(self)
-        return self._summary(self.certificate_)
+        return FitSummary.of(self.result_).shown(detail, self._left_out_lines())
 
     @property
     def certificate_(self) -> Certificate:

@@ -77,17 +77,22 @@ class Account:
     scale: Measured | None = None
 
     @classmethod
-    def of(cls, posterior: Posterior, frame: Frame, background: Background) -> "Account":
-        """With w the answer and C the posterior's mean square about it, a fit v is expected to have
+    def of(
+        cls, posterior: Posterior, answer: Array, frame: Frame, background: Background
+    ) -> "Account":
+        """With m and C the posterior's mean and covariance, a fit v is expected to have
 
-        error^2 = noise + gain (tr(S C) + (v - w)' S (v - w))
+        error^2 = noise + gain (tr(S C) + (v - m)' S (v - m))
         """
         S, C, point = background.rows, posterior.low_rank, posterior.mean
-        square = background.noise + background.gain * _trace(S, C)
+        least = background.noise + background.gain * _trace(S, C)
+
+        def error(fit: Array) -> float:
+            return math.sqrt(least + background.gain * S.along((fit - point)[None])[0])
+
         source, alone = background.source, background.alone
         if source is None or alone is None:
-            return cls(math.sqrt(square))
-        further = background.gain * S.along((alone.mean - point)[None])[0]
+            return cls(error(answer))
         level = None
         if frame.intercept:
             variance = C.variances()[0] + source.low_rank.variances()[0]
@@ -100,7 +105,7 @@ class Account:
             along[: frame.first_slope] = 0
             scale = Measured(along.dot(point) / length, math.sqrt(C.along(along[None])[0]) / length)
         fits = Slopes.of(source, frame), Slopes.of(alone, frame)
-        return cls(math.sqrt(square), math.sqrt(square + further), *fits, level, scale)
+        return cls(error(answer), error(alone.mean), *fits, level, scale)
 
 
 def _trace(S: LowRank, C: LowRank) -> float:

@@ -21,7 +21,7 @@ ASSUMPTIONS = {
         "independent rows, a linear model, and Gaussian noise whose variance is constant, or "
         "inversely proportional to the weights"
     ),
-    "paper": "Proposition 8's assumptions and large enough constants, which are not checked",
+    "paper": "the paper's assumptions for regression and large enough constants, which are not checked",
 }
 CAUSES = {
     "order": "their order shows that neighbours err alike",
@@ -102,7 +102,10 @@ class SourceReport:
         if not self.certain:
             return f"{head} Its set is too near touching the target's to call; taken as apart."
         if not self.meets:
-            return f"{head} Its set misses the target's: both must grow {self.margin:.3g}-fold."
+            apart = f"Its set misses the target's, and would touch at {self.margin:.3g} times their radii."
+            if self.used:
+                return f"{head} It differs from the target, and lends only what they share. {apart}"
+            return f"{head} {apart}"
         if self.margin == 0:
             return f"{head} Its set meets the target's, at any size."
         return f"{head} Its set meets the target's, and would at {self.margin:.0%} of their radii."
@@ -143,23 +146,28 @@ class Certificate(BaseCertificate):
     family: str = "gaussian"
 
     def findings(self) -> list[str]:
-        if not self.sources:
-            verdict = f"There is no source: the fit uses its {self.target_rows:,} rows alone."
-        elif not self.target_rows:
-            verdict = "There are no target rows: the answer is the source's fit."
-        else:
-            verdict = (
-                f"The answer leans {self.lean:.0%} on the source{'s' * (len(self.sources) > 1)} "
-                f"and {1 - self.lean:.0%} on the {self.target_rows:,} target rows."
-            )
         route = [ROUTES[self.route]] if self.route in ROUTES else []
-        worth = []
-        if self.discounted_for and self.effective_rows < DISCOUNTED * self.target_rows:
-            worth = [
-                f"The {self.target_rows:,} target rows are worth about {self.effective_rows:,.0f} "
-                f"independent ones: {CAUSES[self.discounted_for]}."
-            ]
-        return [verdict, *worth, *self._source_lines(), *route]
+        return [self.verdict(), *self.discount(), *self._source_lines(), *route]
+
+    def verdict(self) -> str:
+        """How far the answer leans on the sources."""
+        if not self.sources:
+            return f"There is no source: the fit uses its {self.target_rows:,} rows alone."
+        if not self.target_rows:
+            return "There are no target rows: the answer is the source's fit."
+        return (
+            f"The answer leans {self.lean:.0%} on the source{'s' * (len(self.sources) > 1)} "
+            f"and {1 - self.lean:.0%} on the {self.target_rows:,} target rows."
+        )
+
+    def discount(self) -> list[str]:
+        """What the target's rows are worth, if that is clearly less than their number."""
+        if not self.discounted_for or self.effective_rows >= DISCOUNTED * self.target_rows:
+            return []
+        return [
+            f"The {self.target_rows:,} target rows are worth about {self.effective_rows:,.0f} "
+            f"independent ones: {CAUSES[self.discounted_for]}."
+        ]
 
     def _source_lines(self) -> list[str]:
         if len(self.sources) <= LISTED:

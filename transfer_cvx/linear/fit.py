@@ -90,6 +90,12 @@ class Fit:
     @cached_property
     def posterior(self) -> Posterior:
         """The posterior about the answer, with a low-rank covariance."""
+        with blas_threads_for(len(self.coef)):
+            return self._weighed.about(self.frame.point(self.intercept, self.coef))
+
+    @cached_property
+    def _weighed(self) -> Posterior:
+        """The posterior about its own mean."""
         if self.belief is None:
             raise ValueError(
                 "With no target rows nothing shows how wrong the source may be, so there are no "
@@ -97,9 +103,7 @@ class Fit:
             )
         belief = self.belief
         with blas_threads_for(len(self.coef)):
-            if isinstance(belief, Unweighed):
-                belief = belief.posterior(self.frame)
-            return belief.about(self.frame.point(self.intercept, self.coef))
+            return belief.posterior(self.frame) if isinstance(belief, Unweighed) else belief
 
     @cached_property
     def account(self) -> Account:
@@ -115,7 +119,7 @@ class Fit:
                 size, gain = len(posterior.mean), frame.y_unit**2
                 root = self.target_set.root.T if self.target_set else np.zeros((size, 0))
                 basis = Background(LowRank(root, np.zeros(size)), posterior.noise * gain, gain)
-            return Account.of(posterior, frame, basis)
+            return Account.of(self._weighed, posterior.mean, frame, basis)
 
     @property
     def family(self) -> Family | None:

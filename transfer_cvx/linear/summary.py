@@ -1,17 +1,26 @@
 """How good a fit is, whether the source helped and what drives it, as data, text and HTML."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.account import Account
-from transfer_cvx.linear.certificate import Certificate
+from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
+from transfer_cvx.linear.differences import Differences
+from transfer_cvx.linear.display import Block, Shown, Table, figure
 from transfer_cvx.linear.fit import Fit
 
 DRIVERS = 8
+# A sentence names at most this many sources or features.
+NAMED = 5
+# Expected errors that are closer than this share are too close to tell apart.
+CLEAR_GAIN = 0.05
+RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio"}
 
 
 @dataclass(frozen=True)
@@ -46,20 +55,194 @@ class FitSummary:
         return self.fit.coef_interval(self.level) if self.fit.belief else None
 
     @cached_property
+    def differences(self) -> Differences | None:
+        """None if the fit was compared with no source."""
+        return Differences.of(self.fit) if self.account and self.account.source else None
+
+    @property
+    def helped(self) -> bool | None:
+        """Whether the source clearly lowers the expected error; None if that is not known."""
+        account = self.account
+        if account is None or account.error_alone is None:
+            return None
+        lower = account.expected_error < (1 - CLEAR_GAIN) * account.error_alone
+        return bool(lower and self.certificate.lean >= USED)
+
+    @cached_property
     def drivers(self) -> list[int]:
-        """The places of the strongest features, strongest first."""
+        """The places of the strongest features, by the size of coefficient x feature's spread.
+
+        Those whose intervals exclude 0 come first, lest a large and doubtful one lead.
+        """
         strength = abs(self.fit.coef / self.fit.frame.slope_unit)
-        return np.argsort(-strength, kind="stable")[:DRIVERS].tolist()
+        ends = np.zeros((len(strength), 2)) if self.intervals is None else self.intervals
+        doubtful = (ends[:, 0] <= 0) & (ends[:, 1] >= 0)
+        return np.lexsort((-strength, doubtful))[:DRIVERS].tolist()
 
     def opening(self) -> list[str]:
         """The plain sentences that come first."""
-        error = [f"Expected error: {self.account.expected_error:.3g}."] if self.account else []
-        return [*error, self.certificate.findings()[0]]
+        certificate = self.certificate
+        if (account := self.account) is None:
+            return [
+                "There are no target rows: the answer is the source's fit. Nothing shows how well "
+                "it suits the target, so there is no expected error and there are no intervals."
+            ]
+        outcome = "probabilities" if certificate.family == "binomial" else self.y
+        lines = [
+            f"Expected error of {outcome} on new target rows: "
+            f"{figure(account.expected_error)} (root mean square).",
+            *self._without_source(account),
+            self._lean(),
+            *self._differences(),
+            *certificate.discount(),
+        ]
+        return lines + [LACKS_ROWS.strip()] * certificate.guarantee.endswith(LACKS_ROWS)
 
     def table(self, detail: bool = False) -> list[tuple[str, ...]]:
         """A row of headings, then the drivers or, in `detail`, every coefficient."""
-        places = range(len(self.names)) if detail else self.drivers
+        fit, family = self.fit, self.certificate.family
+        if detail:
+            return coefficient_table(
+                self.y, self.names, fit.intercept, fit.coef, self.intervals, self.level, family
+            )
+        columns = _columns(fit.coef, self.intervals, self.level)
+        if self.account and self.account.source:
+            columns.append((self._source, self.account.source.coef))
+        if ratio := RATIOS.get(family):
+            columns = _as_ratios(columns, ratio)
         return [
-            (self.y, "coefficient"),
-            *((self.names[j], f"{self.fit.coef[j]:.4g}") for j in places),
+            ("strongest drivers", *(heading for heading, _ in columns)),
+            *((self.names[j], *(figure(values[j], 4) for _, values in columns)) for j in self.drivers),
         ]
+
+    def shown(
+        self, detail: bool = False, notes: Sequence[str] = (), how: str = "summary(detail=True)"
+    ) -> Shown:
+        """The opening, a table and `notes`. `how` tells the reader how to ask for the detail."""
+        blocks: list[Block] = [self.opening(), Table(self.table(detail))]
+        last = [*self._baselines(detail), *notes]
+        if detail:
+            return Shown.of(*blocks, last, self.certificate.sentences())
+        count = len(self.names)
+        more = f"all {count:,} coefficients" if count > DRIVERS else "the intercept"
+        return Shown.of(*blocks, [*last, f"{how} adds {more}, the sets and the guarantee."])
+
+    def to_dict(self) -> dict[str, Any] | None:
+        """The opening's findings, ready for JSON. None with no target rows."""
+        if (account := self.account) is None:
+            return None
+        found, differences = {"level": account.level, "scale": account.scale}, self.differences
+        return {
+            "expected_error": _finite(account.expected_error),
+            "error_alone": _finite(account.error_alone),
+            "source_helped": self.helped,
+            **{
+                name: measured
+                and {key: _finite(value) for key, value in asdict(measured).items()}
+                | {"differs": bool(getattr(differences, name))}
+                for name, measured in found.items()
+            },
+            "differing": differences and [self.names[j] for j in differences.slopes],
+            "drivers": [self.names[j] for j in self.drivers],
+        }
+
+    @property
+    def _source(self) -> str:
+        return "source" if len(self.certificate.sources) == 1 else "sources"
+
+    def _without_source(self, account: Account) -> list[str]:
+        if (alone := account.error_alone) is None:
+            return []
+        if self.helped:
+            verdict = f"Borrowing lowers the error by about {1 - account.expected_error / alone:.0%}"
+        elif alone < (1 - CLEAR_GAIN) * account.expected_error:
+            verdict = "This fit is expected to do worse than that"
+        else:
+            verdict = "Borrowing brings no clear gain"
+        return [f"Without the {self._source}: {figure(alone)}. {verdict}."]
+
+    def _lean(self) -> str:
+        verdict, sources = self.certificate.verdict(), self.certificate.sources
+        used = sorted((one for one in sources if one.used), key=lambda one: -one.share)
+        if len(sources) < 2 or not used:
+            return verdict
+        return f"{verdict} Shares: {_listed([f'{one.name} {one.share:.0%}' for one in used])}."
+
+    def _differences(self) -> list[str]:
+        if (found := self.differences) is None:
+            return []
+        parts = []
+        if level := found.level:
+            parts.append(f"Level: for the same features, {self._level(level.value)}.")
+        if scale := found.scale:
+            parts.append(f"Scale: effects are about {scale.value:.2g} times as large overall.")
+        if found.slopes:
+            names = _listed([self.names[j] for j in found.slopes])
+            parts.append(f"Coefficients that differ{' beyond that' * bool(scale)}: {names}.")
+        if not parts:
+            return [f"The target's rows show no clear difference from the {self._source}."]
+        return [f"How the target differs from the {self._source}:", *(f"- {p}" for p in parts)]
+
+    def _level(self, gap: float) -> str:
+        if (family := self.certificate.family) in RATIOS:
+            what = "the odds are" if family == "binomial" else "the rate is"
+            return f"{what} about {figure(_exp(np.array(gap)).item(), 2)} times as high"
+        return f"{self.y} is about {figure(abs(gap), 2)} {'higher' if gap > 0 else 'lower'}"
+
+    def _baselines(self, detail: bool) -> list[str]:
+        if not (encoding := self.fit.encoding):
+            return []
+        terms = [term for j, term in enumerate(encoding.terms) if detail or j in self.drivers]
+        columns = {term.column for term in terms if term.level is not None}
+        return baseline_lines([t.name for t in encoding.baselines if detail or t.column in columns])
+
+
+def coefficient_table(
+    y: str,
+    names: Sequence[str],
+    intercept: float,
+    coef: Array,
+    intervals: Array | None,
+    level: float,
+    family: str,
+) -> list[tuple[str, ...]]:
+    """Headings, the intercept and every coefficient; under a likelihood, their ratios too."""
+    columns = _columns(coef, intervals, level)
+    digits = [6, 4, 4][: len(columns)]
+    if ratio := RATIOS.get(family):
+        digits += [6] * len(columns)
+        columns += _as_ratios(columns, ratio)
+    cells = [[f"{v:.{n}g}" for v in values] for (_, values), n in zip(columns, digits, strict=True)]
+    return [
+        (y, *(heading for heading, _ in columns)),
+        ("(intercept)", f"{intercept:.6g}", *[""] * (len(columns) - 1)),
+        *zip(names, *cells, strict=True),
+    ]
+
+
+def baseline_lines(names: Sequence[str]) -> list[str]:
+    return [f"Categories are measured against: {', '.join(names)}."] if names else []
+
+
+def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[str, Array]]:
+    if intervals is None:
+        return [("coefficient", coef)]
+    return [("coefficient", coef), (f"{100 * level:g}% from", intervals[:, 0]), ("to", intervals[:, 1])]
+
+
+def _as_ratios(columns: list[tuple[str, Array]], ratio: str) -> list[tuple[str, Array]]:
+    return [(heading.replace("coefficient", ratio), _exp(values)) for heading, values in columns]
+
+
+def _exp(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.exp(values)
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
