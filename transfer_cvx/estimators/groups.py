@@ -114,10 +114,15 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         """Every group's certificate, by its label."""
         return {label: self.certificate(label) for label in self.result_.labels}
 
-    def summary(self) -> str:
-        """The groups' certificates, in a few lines."""
+    @property
+    def expected_error_(self) -> float:
+        """The root mean square error to expect on new rows of the fitted groups, in y's units."""
+        return self.result_.expected_error
+
+    def summary(self, detail: bool = False) -> str:
+        """The error to expect and how far the groups lean on each other; in `detail`, for each."""
         check_is_fitted(self)
-        return self._summary(self.result_)
+        return self.result_.shown(detail, self._left_out_lines())
 
     def _fit(self, given: Input, column: str | None) -> None:
         settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)

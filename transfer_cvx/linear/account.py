@@ -103,7 +103,8 @@ class Account:
         along, scale = S.times(slopes), None
         if (length := along.dot(slopes)) > 1e-12:
             along[: frame.first_slope] = 0
-            scale = Measured(along.dot(point) / length, math.sqrt(C.along(along[None])[0]) / length)
+            variance = C.along(along[None])[0] + source.low_rank.along(along[None])[0]
+            scale = Measured(along.dot(point) / length, math.sqrt(variance) / length)
         fits = Slopes.of(source, frame), Slopes.of(alone, frame)
         return cls(error(answer), error(alone.mean), *fits, level, scale)
 

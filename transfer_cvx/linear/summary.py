@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.account import Account
+from transfer_cvx.linear.account import Account, Measured
 from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
 from transfer_cvx.linear.differences import Differences
 from transfer_cvx.linear.display import Block, Shown, Table, figure
@@ -173,9 +173,9 @@ class FitSummary:
             return []
         parts = []
         if level := found.level:
-            parts.append(f"Level: for the same features, {self._level(level.value)}.")
+            parts.append(f"Level: for an average target row, {self._level(level.value)}.")
         if scale := found.scale:
-            parts.append(f"Scale: effects are about {scale.value:.2g} times as large overall.")
+            parts.append(f"Scale: {_scale(scale)}.")
         if found.slopes:
             names = _listed([self.names[j] for j in found.slopes])
             parts.append(f"Coefficients that differ{' beyond that' * bool(scale)}: {names}.")
@@ -186,7 +186,7 @@ class FitSummary:
     def _level(self, gap: float) -> str:
         if (family := self.certificate.family) in RATIOS:
             what = "the odds are" if family == "binomial" else "the rate is"
-            return f"{what} about {figure(_exp(np.array(gap)).item(), 2)} times as high"
+            return f"{what} about {figure(_exp(np.array(gap)).item())} times as high"
         return f"{self.y} is about {figure(abs(gap), 2)} {'higher' if gap > 0 else 'lower'}"
 
     def _baselines(self, detail: bool) -> list[str]:
@@ -222,6 +222,13 @@ def coefficient_table(
 
 def baseline_lines(names: Sequence[str]) -> list[str]:
     return [f"Categories are measured against: {', '.join(names)}."] if names else []
+
+
+def _scale(scale: Measured) -> str:
+    if abs(scale.value) < 2 * scale.error:
+        return "the rows show no sign of the source's effects"
+    turned = "reversed, and " * (scale.value < 0)
+    return f"overall, effects are {turned}about {figure(abs(scale.value), 2)} times as large"
 
 
 def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[str, Array]]:

@@ -77,6 +77,7 @@ KEYS: dict[type, dict[str, str]] = {
         "effective_rows": "effective_rows",
         "leans": "leans",
         "risk_bounds": "risk_bounds",
+        "expected_errors": "errors",
         "tau": "tau",
         "encoding": "encoding",
     },
@@ -108,7 +109,7 @@ def _check(fit: GroupFit) -> None:
     if beliefs.points.ndim != 2 or not np.isfinite(beliefs.points).all():
         raise ValueError("the coefficients are not a table of finite numbers")
     d = beliefs.points.shape[1] - 1
-    figures = fit.rows, fit.effective_rows, fit.leans, fit.risk_bounds
+    figures = fit.rows, fit.effective_rows, fit.leans, fit.risk_bounds, fit.errors
     if not (
         0 < K == len(fit.labels)
         and {figure.shape for figure in figures} == {(K,)}

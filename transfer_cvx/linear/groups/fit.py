@@ -1,8 +1,7 @@
 """The fits of many groups as arrays, and the predictions and intervals they give."""
 
 import math
-import textwrap
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense, read_block, refuse_non_finite, spans
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.linear.certificate import Certificate, SourceReport, guarantee
+from transfer_cvx.linear.display import Shown, Table, figure
 from transfer_cvx.linear.posterior import either_side, t_quantile
 from transfer_cvx.linear.settings import Settings
 
@@ -51,7 +51,8 @@ class GroupFit:
     """A belief for each of K `labels`, and a last one for a group that was never seen.
 
     `rows`, `effective_rows`, `leans` and `risk_bounds` are of shape (K,), as in a `Certificate`,
-    with an infinite bound for none. `X`, below, has passed `check_features`.
+    with an infinite bound for none. So are `errors`, the root mean square errors to expect on each
+    group's new rows. `X`, below, has passed `check_features`.
     """
 
     labels: tuple[Hashable, ...]
@@ -60,6 +61,7 @@ class GroupFit:
     effective_rows: Array
     leans: Array
     risk_bounds: Array
+    errors: Array
     tau: float
     feature_names: tuple[str, ...] | None = None
     encoding: Encoding | None = None
@@ -72,6 +74,11 @@ class GroupFit:
     @property
     def intercept(self) -> Array:
         return self.beliefs.points[:, 0] - np.einsum("kj,kj->k", self.beliefs.origins, self.coef)
+
+    @property
+    def expected_error(self) -> float:
+        """On new rows that fall among the groups as the fitted ones did."""
+        return math.sqrt(np.average(self.errors**2, weights=self.rows))
 
     @cached_property
     def _places(self) -> dict[Hashable, int]:
@@ -133,20 +140,44 @@ class GroupFit:
             scope="none" if bound is None else "design",
         )
 
-    def __str__(self) -> str:
+    def opening(self) -> list[str]:
+        """The error to expect, and how far the groups lean on each other."""
+        y = self.encoding.y if self.encoding and self.encoding.y else "y"
+        error = f"Expected error of {y} on new rows: {figure(self.expected_error)} (root mean square)"
+        if len(self.labels) == 1:
+            return [f"{error}.", f"There is one group: the fit uses its {self.rows[0]:,.0f} rows alone."]
         low, usual, high = np.quantile(self.leans, [0, 0.5, 1])
-        certified = np.sqrt(self.risk_bounds[np.isfinite(self.risk_bounds)])
-        words = (
+        best, worst = self.errors.argmin(), self.errors.argmax()
+        return [
+            f"{error}, in groups that were fitted.",
+            f"By group it runs from {figure(self.errors[best])} ({self.labels[best]}) "
+            f"to {figure(self.errors[worst])} ({self.labels[worst]}).",
             f"{len(self.labels):,} groups of {self.rows.min():,.0f} to {self.rows.max():,.0f} "
             f"rows. The median group leans {usual:.0%} on the others, and all from {low:.0%} to "
-            f"{high:.0%}. {len(certified):,} have rows enough for a guarantee."
-        )
+            f"{high:.0%}.",
+        ]
+
+    def guarantees(self) -> str:
+        certified = np.sqrt(self.risk_bounds[np.isfinite(self.risk_bounds)])
+        words = f"Groups with rows enough for a guarantee: {len(certified):,}."
         if len(certified):
             words += (
                 f" For the median one, with {1 - self.tau:.4g} confidence, predictions on its own "
                 f"rows are within {np.median(certified):.3g} (root mean square) of its best fit's."
             )
-        return textwrap.fill(words, 100)
+        return words
+
+    def shown(self, detail: bool = False, notes: Sequence[str] = ()) -> Shown:
+        """The opening and `notes`; in `detail`, a row for each group and the guarantees too."""
+        if not detail:
+            return Shown.of(self.opening(), notes)
+        each = zip(self.labels, self.rows, self.errors, self.leans, strict=True)
+        rows = [(str(name), f"{n:,.0f}", figure(e), f"{lean:.0%}") for name, n, e, lean in each]
+        table = Table([("group", "rows", "expected error", "lean"), *rows])
+        return Shown.of(self.opening(), table, [*notes, self.guarantees()])
+
+    def __str__(self) -> str:
+        return str(Shown.of(self.opening(), [self.guarantees()]))
 
     def _design(self, X: Any, span: slice, places: Places) -> Array:
         offsets = as_dense(read_block(X, span)) - self.beliefs.origins[places]

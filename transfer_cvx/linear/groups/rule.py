@@ -48,18 +48,20 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
     else:
         sites = Sites.of(domains, intercept)
         with borrow_blas_threads(2 if domains[0].n_features < 200 else 1):
-            total = sites.total(sites.within(sites.everyone))
+            within = sites.within(sites.everyone)
+            total = sites.total(within)
             frame = Frame.around(total, None, intercept)
             standard = sites.standardised(frame.origin, frame.shrink, np.arange(len(frame.shrink)))
             hierarchy = Hierarchy.of(standard, sites.everyone)
             unseen = _in_user_units(_unseen(hierarchy), frame)
             if len(groups) > FEW_GROUPS:
                 beliefs, figures = _every_group(hierarchy, frame, settings.tau)
+                figures = np.vstack([figures, _errors(beliefs, within.covariance[:-1, :-1])])
     rows = np.array([domain.count for domain in domains], float)
     every = Beliefs.stacked([beliefs, unseen])
-    worth, leans, bounds = figures
+    worth, leans, bounds, errors = figures
     names = domains[0].feature_names
-    return GroupFit(tuple(groups), every, rows, worth, leans, bounds, float(settings.tau), names)
+    return GroupFit(tuple(groups), every, rows, worth, leans, bounds, errors, float(settings.tau), names)
 
 
 def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Beliefs, Array]:
@@ -91,6 +93,14 @@ def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Belief
     dof = min(v.noise_dof, count) + np.maximum(sites.counts - freedom, 0)
     beliefs = Beliefs(sites.means[:, :-1], points, factors, diagonals, v.site_noise, dof)
     return _in_user_units(beliefs, frame), np.array([sites.counts, leans, bounds * frame.y_unit**2])
+
+
+def _errors(beliefs: Beliefs, S: Array) -> Array:
+    """error^2 = noise + var(level) + tr(S C),  for features that vary by S within a group."""
+    F, D = beliefs.factors, beliefs.diagonals
+    level = np.square(F[:, 0]).sum(axis=1) + D[:, 0]
+    slopes = np.einsum("kij,kij->k", S @ F[:, 1:], F[:, 1:]) + D[:, 1:] @ S.diagonal()
+    return np.sqrt(beliefs.noise + level + slopes)
 
 
 def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> tuple[Array, Array]:
@@ -214,7 +224,7 @@ def _of_fit(fit: Fit) -> Beliefs:
     return Beliefs(*(np.asarray(part)[None] for part in parts))
 
 
-def _figures(fit: Fit) -> tuple[float, float, float]:
+def _figures(fit: Fit) -> tuple[float, float, float, float]:
     certificate = fit.certificate
     bound = np.inf if certificate.risk_bound is None else certificate.risk_bound
-    return certificate.effective_rows, certificate.lean, bound
+    return certificate.effective_rows, certificate.lean, bound, fit.account.expected_error
