@@ -9,6 +9,18 @@ from transfer_cvx._typing import Array
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
 
+# In new rows, a feature is taken to have at most this many times the variance that it has shown.
+MOST_WIDER = 4.0
+
+
+def narrowing(own: Array, usual: Array) -> Array:
+    """Factors on features' `usual` spreads, so that a village is not given a city's.
+
+    A feature that has not varied in the domain's `own` rows keeps its usual spread.
+    """
+    wider = (own > 0) & (usual > MOST_WIDER * own)
+    return np.sqrt(np.divide(MOST_WIDER * own, usual, out=np.ones_like(own), where=wider))
+
 
 @dataclass(frozen=True)
 class Background:
@@ -21,7 +33,7 @@ class Background:
     noise, gain : float
         A point that errs by e has the mean squared error  noise + gain e'Se,  in y's units.
     source, alone : Posterior or None
-        The sources' own fit, and a ridge fit to the target's rows alone.
+        The sources' own fit, and a shrunken fit to the target's rows alone.
     """
 
     rows: LowRank
@@ -61,7 +73,7 @@ class Account:
     expected_error : float
         The root mean square error on new target rows.
     error_alone : float or None
-        The same for a ridge fit to the target's rows alone.
+        The same for a shrunken fit to the target's rows alone.
     source, alone : Slopes or None
     level : Measured or None
         How far the target's linear predictor is above the source's, at the target's mean features.

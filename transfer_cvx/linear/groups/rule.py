@@ -17,6 +17,7 @@ from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Places, Sites
 from transfer_cvx.linear import pipeline
+from transfer_cvx.linear.account import narrowing
 from transfer_cvx.linear.calibration import ALLOWANCE, f_bound
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
@@ -56,7 +57,8 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
             unseen = _in_user_units(_unseen(hierarchy), frame)
             if len(groups) > FEW_GROUPS:
                 beliefs, figures = _every_group(hierarchy, frame, settings.tau)
-                figures = np.vstack([figures, _errors(beliefs, within.covariance[:-1, :-1])])
+                errors = _errors(beliefs, hierarchy, frame, within.covariance[:-1, :-1])
+                figures = np.vstack([figures, errors])
     rows = np.array([domain.count for domain in domains], float)
     every = Beliefs.stacked([beliefs, unseen])
     worth, leans, bounds, errors = figures
@@ -95,12 +97,23 @@ def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Belief
     return _in_user_units(beliefs, frame), np.array([sites.counts, leans, bounds * frame.y_unit**2])
 
 
-def _errors(beliefs: Beliefs, S: Array) -> Array:
-    """error^2 = noise + var(level) + tr(S C),  for features that vary by S within a group."""
-    F, D = beliefs.factors, beliefs.diagonals
-    level = np.square(F[:, 0]).sum(axis=1) + D[:, 0]
-    slopes = np.einsum("kij,kij->k", S @ F[:, 1:], F[:, 1:]) + D[:, 1:] @ S.diagonal()
-    return np.sqrt(beliefs.noise + level + slopes)
+def _errors(beliefs: Beliefs, hierarchy: Hierarchy, frame: Frame, usual: Array) -> Array:
+    """error^2 = noise + var(level) + tr(S C),  with S the covariance of a group's new rows.
+
+    That is its own n rows', and the `usual` one within a group for p rows more.
+    """
+    squares = beliefs.noise + beliefs.diagonals[:, 0]
+    deviation = np.divide(1, frame.shrink, out=0 * frame.shrink, where=frame.shrink > 0)[:-1]
+    for at, R, _ in hierarchy.solved:
+        F, D, n = beliefs.factors[at, 1:], beliefs.diagonals[at, 1:], hierarchy.solved.sites.counts[at]
+        X = R[:, :, :-1] * deviation / np.sqrt(n)[:, None, None]
+        shown = np.square(X).sum(axis=1)
+        own = np.square(X @ F).sum(axis=(1, 2)) + (shown * D).sum(axis=1)
+        kept = narrowing(shown, usual.diagonal())
+        F = kept[:, :, None] * F
+        lent = (usual @ F * F).sum(axis=(1, 2)) + (kept**2 * D) @ usual.diagonal()
+        squares[at] += (n * own + frame.rank * lent) / (n + frame.rank)
+    return np.sqrt(squares)
 
 
 def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> tuple[Array, Array]:

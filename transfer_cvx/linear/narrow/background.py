@@ -7,7 +7,7 @@ import numpy as np
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.published import Published
-from transfer_cvx.linear.account import Background
+from transfer_cvx.linear.account import Background, narrowing
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.models import model_posterior
@@ -18,6 +18,8 @@ from transfer_cvx.linear.quadratic import Quadratic
 # Dependent rows show one stretch, or a few groups, and too little of the noise. The source's then
 # counts as this many independent rows, and as at most MOST_MISSED times the target's.
 STRETCH_ROWS, MOST_MISSED = 20.0, 6.0
+# Beyond that stretch, a feature gains at most this many times the variance that it has shown.
+MOST_UNSEEN = 10.0
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,13 @@ class Compared:
             else self.source.feature_covariance
         )
         second = own * target.root.T @ target.root
-        second[first:, first:] += (1 - own) * usual
+        shown = target.feature_covariance.diagonal()
+        kept = narrowing(shown, usual.diagonal())
+        second[first:, first:] += (1 - own) * kept[:, None] * usual * kept
         second[:first, :first] = 1
-        unseen: Array = (
-            np.zeros(len(usual)) if target.unseen_variance is None else target.unseen_variance
-        )
+        unseen: Array = np.zeros(len(usual))
+        if target.unseen_variance is not None:
+            unseen = np.minimum(target.unseen_variance, MOST_UNSEEN * shown)
         return LowRank(factor(second).root.T, np.append(np.zeros(first), unseen))
 
     def _noise(self, noise: float) -> float:

@@ -104,8 +104,9 @@ def _slopes(stack: Stack) -> tuple[Posterior, Array, list[Posterior]]:
         parts += [departure.posterior(len(stack.counts)) for departure in dense]
         logs, free = np.append(logs, dense_logs), dense[dense_logs.argmax()].each_left_free()
         if len(dense) > 1 and (ridge := dense[1].source):
-            alone = parts[-len(dense)]
-            doubt = LowRank(alone.low_rank.factor, np.full(len(varying), ridge.ridge))
+            own = np.flatnonzero([not part.shares[1:].any() for part in parts])
+            alone = mix([parts[k] for k in own], softmax(logs[own]))
+            doubt = LowRank(parts[-len(dense)].low_rank.factor, np.full(len(varying), ridge.ridge))
             rivals = [replace(alone, mean=ridge.slopes(ridge.y), covariance=doubt), alone]
     mixture = mix(parts, softmax(logs))
     C = _truncated(mixture.low_rank)
@@ -181,8 +182,9 @@ def _background(stack: Stack, spread: LowRank, noise: float, rivals: list[Poster
     if rivals and stack.intercept:
         source, alone = rivals
         gap = np.average((stack.means[1:] - stack.means[0]) / stack.scale, 0, stack.counts[1:])
+        doubt = source.low_rank.along(gap[None, :-1])[0] + noise / stack.counts[1:].sum()
         rivals = [
-            _with_level(source, gap[-1] - gap[:-1] @ source.mean, 0),
+            _with_level(source, gap[-1] - gap[:-1] @ source.mean, doubt),
             _with_level(alone, 0, 0),
         ]
     return Background(rows, noise * gain, gain, *rivals)
