@@ -55,7 +55,7 @@ def coefficients(run, arguments):
 @each_family
 def test_fit_and_predict_agree_with_python(run, roles):
     model, X = in_python(roles), encoded(TARGET)
-    text = run(f"fit {FILES} {roles} -o model.json").out
+    text = run(f"fit {FILES} {roles} -o model.json --detail").out
     found = pd.read_csv(io.StringIO(run("predict model.json target.csv --interval 0.9").out))
     if roles == SOLD:
         expected = model.predict_proba(X)[:, 1], model.predict_interval(X, 0.9)

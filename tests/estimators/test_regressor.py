@@ -97,8 +97,8 @@ def test_the_certificate_says_what_happened():
     near, far = (TransferRegressor().fit(*sample(shifts=(s,)).data) for s in (0, 100))
     assert (near.intersects_, far.intersects_) == (True, False)
     assert near.certificate_.lean > 0.7 > 0.2 > far.certificate_.lean
-    assert "meets the target's" in near.summary()
-    assert "misses the target's" in far.summary()
+    assert "meets the target's" in str(near.certificate_)
+    assert "misses the target's" in " ".join(far.summary(detail=True).split())
     assert json.loads(json.dumps(far.certificate_.to_dict()))["scope"] == "design"
     assert TransferRegressor().fit(*sample(n_target=400).data).certificate_.scope == "design"
 

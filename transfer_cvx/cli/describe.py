@@ -1,12 +1,10 @@
 """What was read and what was set aside, in words and as data."""
 
 import math
-import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, astuple
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from transfer_cvx._text import printable as printable

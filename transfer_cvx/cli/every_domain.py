@@ -51,7 +51,10 @@ def _record(study: "Study", result: "GroupFit", level: float) -> dict[str, Any]:
     )
     domains = [
         {"name": name, **asdict(domain.counts), **own[at]}
-        | {"expected_error": float(result.errors[at]), "certificate": result.certificate(at).to_dict()}
+        | {
+            "expected_error": float(result.errors[at]),
+            "certificate": result.certificate(at).to_dict(),
+        }
         for at, (name, domain) in enumerate(study.domains.items())
     ]
     return {"level": level, "common": common, "domains": domains, **describe.reading_record(study)}

@@ -14,11 +14,8 @@ MOST_WIDER = 4.0
 
 
 def narrowing(own: Array, usual: Array) -> Array:
-    """Factors on features' `usual` spreads, so that a village is not given a city's.
-
-    A feature that has not varied in the domain's `own` rows keeps its usual spread.
-    """
-    wider = (own > 0) & (usual > MOST_WIDER * own)
+    """Factors on features' `usual` spreads, so that a village is not given a city's."""
+    wider = usual > MOST_WIDER * own
     return np.sqrt(np.divide(MOST_WIDER * own, usual, out=np.ones_like(own), where=wider))
 
 

@@ -54,5 +54,7 @@ class Differences:
 
 def _explains(scale: float, source: Array, fit: Fit) -> bool:
     """One changed slope moves the scale too, but most of the gap is then left."""
-    left, whole = (np.square((fit.coef - s * source) / fit.frame.slope_unit).sum() for s in (scale, 1))
+    left, whole = (
+        np.square((fit.coef - s * source) / fit.frame.slope_unit).sum() for s in (scale, 1)
+    )
     return bool(left < MOST_LEFT * whole)

@@ -61,7 +61,9 @@ class Shown(str):
 
     def _repr_html_(self) -> str:
         parts = (
-            block.html() if isinstance(block, Table) else f"<p>{'<br>'.join(map(escape, block))}</p>"
+            block.html()
+            if isinstance(block, Table)
+            else f"<p>{'<br>'.join(map(escape, block))}</p>"
             for block in self.blocks
         )
         # These classes stop a notebook from reading the text between two dollar signs as TeX.

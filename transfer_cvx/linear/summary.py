@@ -112,7 +112,10 @@ class FitSummary:
             columns = _as_ratios(columns, ratio)
         return [
             ("strongest drivers", *(heading for heading, _ in columns)),
-            *((self.names[j], *(figure(values[j], 4) for _, values in columns)) for j in self.drivers),
+            *(
+                (self.names[j], *(figure(values[j], 4) for _, values in columns))
+                for j in self.drivers
+            ),
         ]
 
     def shown(
@@ -154,7 +157,9 @@ class FitSummary:
         if (alone := account.error_alone) is None:
             return []
         if self.helped:
-            verdict = f"Borrowing lowers the error by about {1 - account.expected_error / alone:.0%}"
+            verdict = (
+                f"Borrowing lowers the error by about {1 - account.expected_error / alone:.0%}"
+            )
         elif alone < (1 - CLEAR_GAIN) * account.expected_error:
             verdict = "This fit is expected to do worse than that"
         else:
@@ -234,7 +239,11 @@ def _scale(scale: Measured) -> str:
 def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[str, Array]]:
     if intervals is None:
         return [("coefficient", coef)]
-    return [("coefficient", coef), (f"{100 * level:g}% from", intervals[:, 0]), ("to", intervals[:, 1])]
+    return [
+        ("coefficient", coef),
+        (f"{100 * level:g}% from", intervals[:, 0]),
+        ("to", intervals[:, 1]),
+    ]
 
 
 def _as_ratios(columns: list[tuple[str, Array]], ratio: str) -> list[tuple[str, Array]]:

@@ -143,9 +143,14 @@ class GroupFit:
     def opening(self) -> list[str]:
         """The error to expect, and how far the groups lean on each other."""
         y = self.encoding.y if self.encoding and self.encoding.y else "y"
-        error = f"Expected error of {y} on new rows: {figure(self.expected_error)} (root mean square)"
+        error = (
+            f"Expected error of {y} on new rows: {figure(self.expected_error)} (root mean square)"
+        )
         if len(self.labels) == 1:
-            return [f"{error}.", f"There is one group: the fit uses its {self.rows[0]:,.0f} rows alone."]
+            return [
+                f"{error}.",
+                f"There is one group: the fit uses its {self.rows[0]:,.0f} rows alone.",
+            ]
         low, usual, high = np.quantile(self.leans, [0, 0.5, 1])
         best, worst = self.errors.argmin(), self.errors.argmax()
         return [

@@ -63,7 +63,9 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
     every = Beliefs.stacked([beliefs, unseen])
     worth, leans, bounds, errors = figures
     names = domains[0].feature_names
-    return GroupFit(tuple(groups), every, rows, worth, leans, bounds, errors, float(settings.tau), names)
+    return GroupFit(
+        tuple(groups), every, rows, worth, leans, bounds, errors, float(settings.tau), names
+    )
 
 
 def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Beliefs, Array]:
@@ -105,7 +107,11 @@ def _errors(beliefs: Beliefs, hierarchy: Hierarchy, frame: Frame, usual: Array) 
     squares = beliefs.noise + beliefs.diagonals[:, 0]
     deviation = np.divide(1, frame.shrink, out=0 * frame.shrink, where=frame.shrink > 0)[:-1]
     for at, R, _ in hierarchy.solved:
-        F, D, n = beliefs.factors[at, 1:], beliefs.diagonals[at, 1:], hierarchy.solved.sites.counts[at]
+        F, D, n = (
+            beliefs.factors[at, 1:],
+            beliefs.diagonals[at, 1:],
+            hierarchy.solved.sites.counts[at],
+        )
         X = R[:, :, :-1] * deviation / np.sqrt(n)[:, None, None]
         shown = np.square(X).sum(axis=1)
         own = np.square(X @ F).sum(axis=(1, 2)) + (shown * D).sum(axis=1)

@@ -37,7 +37,7 @@ class Compared:
     def background(self, frame: Frame, posterior: Posterior) -> Background:
         gain = frame.y_unit**2
         noise, gain = self.units or (self._noise(posterior.noise) * gain, gain)
-        found = Background(self._rows(frame), noise, gain)
+        found = Background(self._rows(frame, posterior), noise, gain)
         if self.model is not None:
             source = model_posterior(self.model, frame)
         elif self.source is not None:
@@ -48,7 +48,12 @@ class Compared:
             return found
         return replace(found, source=source, alone=Weigher.of(frame, None).weigh(self.target)[0])
 
-    def _rows(self, frame: Frame) -> LowRank:
+    @property
+    def _dependent(self) -> bool:
+        discount = self.target.discount
+        return discount is not None and discount.cause in ("order", "times", "groups")
+
+    def _rows(self, frame: Frame, posterior: Posterior) -> LowRank:
         """n rows understate how far new ones lie, so p more have the source's covariance."""
         target, first = self.target, frame.first_slope
         own = target.count / (target.count + frame.rank) if not target.known_noise else 0.9
@@ -60,6 +65,10 @@ class Compared:
         second = own * target.root.T @ target.root
         shown = target.feature_covariance.diagonal()
         kept = narrowing(shown, usual.diagonal())
+        if self._dependent:  # what stood still may yet move; that adds at most the noise
+            still = shown == 0
+            doubt = (1 - own) * (usual.diagonal() * posterior.low_rank.variances()[first:]) @ still
+            kept[still] = np.sqrt(posterior.noise / doubt) if doubt > posterior.noise else 1
         second[first:, first:] += (1 - own) * kept[:, None] * usual * kept
         second[:first, :first] = 1
         unseen: Array = np.zeros(len(usual))
@@ -69,15 +78,10 @@ class Compared:
 
     def _noise(self, noise: float) -> float:
         target, source = self.target, self.source
-        dependent = target.discount is not None and target.discount.cause in (
-            "order",
-            "times",
-            "groups",
-        )
         if (
             source is None
             or not source.dof
-            or not (dependent or target.unseen_variance is not None)
+            or not (self._dependent or target.unseen_variance is not None)
         ):
             return noise
         theirs, rows = min(source.noise, MOST_MISSED * noise), target.count / target.worst_effect

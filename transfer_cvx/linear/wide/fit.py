@@ -100,14 +100,15 @@ def _slopes(stack: Stack) -> tuple[Posterior, Array, list[Posterior]]:
     if stack.counts[0] >= 1 and np.ptp(stack.y[stack.domain == 0]) > 0:
         dense, dense_odds = departures(stack, _trusts(stack, fits))
         dense_logs = dense_odds + [departure.log_evidence for departure in dense]
-        dense_logs -= WIDE_TEMPER * (stack.counts[0] + _SPARSITY_ROWS) * sparsity
+        alone_log = float(dense_logs[0])
+        dense_logs -= _against_dense(stack, sparsity)
         parts += [departure.posterior(len(stack.counts)) for departure in dense]
         logs, free = np.append(logs, dense_logs), dense[dense_logs.argmax()].each_left_free()
         if len(dense) > 1 and (ridge := dense[1].source):
-            own = np.flatnonzero([not part.shares[1:].any() for part in parts])
-            alone = mix([parts[k] for k in own], softmax(logs[own]))
-            doubt = LowRank(parts[-len(dense)].low_rank.factor, np.full(len(varying), ridge.ridge))
-            rivals = [replace(alone, mean=ridge.slopes(ridge.y), covariance=doubt), alone]
+            alone = parts[-len(dense)]
+            doubt = LowRank(alone.low_rank.factor, np.full(len(varying), ridge.ridge))
+            rivals = [replace(alone, mean=ridge.slopes(ridge.y), covariance=doubt)]
+            rivals.append(_alone(stack, fits, alone, alone_log))
     mixture = mix(parts, softmax(logs))
     C = _truncated(mixture.low_rank)
     return (
@@ -115,6 +116,21 @@ def _slopes(stack: Stack) -> tuple[Posterior, Array, list[Posterior]]:
         free,
         rivals,
     )
+
+
+def _against_dense(stack: Stack, sparsity: float) -> float:
+    return float(WIDE_TEMPER * (stack.counts[0] + _SPARSITY_ROWS) * sparsity)
+
+
+def _alone(stack: Stack, fits: list[Weighting], dense: Posterior, dense_log: float) -> Posterior:
+    """The mixture of the posteriors that use no source, weighed by the target's rows only."""
+    if not (own := [fit for fit in fits if not fit.trust[1:].any()][:1]):
+        return dense
+    sparsity = max(own[0].sparse_gain, 0)
+    logs = np.append(
+        _sparse_logs(stack, own, [1], sparsity), dense_log - _against_dense(stack, sparsity)
+    )
+    return mix([*own[0].posteriors, dense], softmax(logs))
 
 
 def _sparse_logs(stack: Stack, fits: list[Weighting], odds: list[float], sparsity: float) -> Array:
