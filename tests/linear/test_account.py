@@ -68,3 +68,17 @@ def test_for_a_yes_or_no_it_is_the_root_of_the_brier_score():
     model = tc.TransferLogisticRegression().fit(X[:1100], y[:1100], domain)
     brier = np.mean((model.predict_proba(X[1100:])[:, 1] - y[1100:]) ** 2)
     assert model.expected_error_ == pytest.approx(np.sqrt(brier), rel=0.1)
+
+
+def test_a_feature_that_stood_still_in_a_series_adds_a_bounded_error(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, domain = rng.normal(size=(1040, 8)), np.repeat([1, -1], [1000, 40])
+    X[1000:, 1:] = 0
+    y = lfilter([1], [1, -0.9], rng.normal(size=1040)) + 30 * X[:, 0] * (domain < 0)
+
+    def expected():
+        return tc.TransferRegressor().fit(X, y, domain).expected_error_
+
+    allowed = expected()
+    monkeypatch.setattr(background, "MOST_STILL", 0)
+    assert 1.1 < allowed / expected() <= np.sqrt(5)

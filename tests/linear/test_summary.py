@@ -33,7 +33,7 @@ def test_each_kind_of_difference_is_named_alone():
     level = summary(level=-3.0)
     assert level.differences.level.value == pytest.approx(-3, abs=0.4)
     assert "lower" in level.opening()[-1]
-    scale = summary(change=lambda w: 2 * w).differences
+    scale = summary(n=200, change=lambda w: 2 * w).differences
     assert (scale.scale.value, scale.slopes) == (pytest.approx(2, abs=0.2), ())
     one = summary(n=200, sparse=True, change=lambda w: w + 2 * (np.arange(12) == 1))
     assert (one.differences.scale, one.to_dict()["differing"]) == (None, ["x1"])

@@ -21,7 +21,7 @@ ASSUMPTIONS = {
         "independent rows, a linear model, and Gaussian noise whose variance is constant, or "
         "inversely proportional to the weights"
     ),
-    "paper": "the paper's assumptions for regression and large enough constants, which are not checked",
+    "paper": "the paper's conditions and large enough constants, which are not checked",
 }
 CAUSES = {
     "order": "their order shows that neighbours err alike",
@@ -102,7 +102,8 @@ class SourceReport:
         if not self.certain:
             return f"{head} Its set is too near touching the target's to call; taken as apart."
         if not self.meets:
-            apart = f"Its set misses the target's, and would touch at {self.margin:.3g} times their radii."
+            size = f"{self.margin:.3g} times their radii"
+            apart = f"Its set misses the target's, and would touch at {size}."
             if self.used:
                 return f"{head} It differs from the target, and lends only what they share. {apart}"
             return f"{head} {apart}"

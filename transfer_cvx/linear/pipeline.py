@@ -105,8 +105,12 @@ def _default_rule(
         (target_set, lone[0] if lone else None),
     )
     result = assemble(point, domains, settings, route, frame, evidence, reports, posterior, *sets)
-    result = replace(result, basis=compared(domains, target, source, posterior.shares))
-    return _with_free_slopes(result, found) if found and route.wide_share >= 0.5 else result
+    basis = compared(domains, target, source, posterior.shares)
+    if found and route.wide_share >= 0.5:
+        result = _with_free_slopes(result, found)
+        if alone := found.background.alone:
+            basis = replace(basis, alone=(alone, found.frame))
+    return replace(result, basis=basis)
 
 
 def _paper_rule(

@@ -161,7 +161,7 @@ class FitSummary:
                 f"Borrowing lowers the error by about {1 - account.expected_error / alone:.0%}"
             )
         elif alone < (1 - CLEAR_GAIN) * account.expected_error:
-            verdict = "This fit is expected to do worse than that"
+            verdict = "This fit is expected to do worse; check any constraints, and the method"
         else:
             verdict = "Borrowing brings no clear gain"
         return [f"Without the {self._source}: {figure(alone)}. {verdict}."]

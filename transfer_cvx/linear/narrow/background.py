@@ -20,19 +20,23 @@ from transfer_cvx.linear.quadratic import Quadratic
 STRETCH_ROWS, MOST_MISSED = 20.0, 6.0
 # Beyond that stretch, a feature gains at most this many times the variance that it has shown.
 MOST_UNSEEN = 10.0
+# Features that stood still in it may yet move, and add at most this many times the noise.
+MOST_STILL = 4.0
 
 
 @dataclass(frozen=True)
 class Compared:
     """The domains of a fit, and the source model that it leans on most if that has the lead.
 
-    Under a likelihood, `units` is the `noise` and `gain` of `Background`.
+    Under a likelihood, `units` is the `noise` and `gain` of `Background`. Where the wide rule
+    leads, `alone` is its fit to the target's rows, with that fit's frame.
     """
 
     target: Quadratic
     source: Quadratic | None
     model: Published | None = None
     units: tuple[float, float] | None = None
+    alone: tuple[Posterior, Frame] | None = None
 
     def background(self, frame: Frame, posterior: Posterior) -> Background:
         gain = frame.y_unit**2
@@ -46,18 +50,22 @@ class Compared:
             source = replace(posterior, mean=anchor.mean, covariance=error)
         else:
             return found
+        if self.alone:
+            return replace(found, source=source, alone=self.alone[0].moved(self.alone[1], frame))
         return replace(found, source=source, alone=Weigher.of(frame, None).weigh(self.target)[0])
 
     @property
     def _dependent(self) -> bool:
-        discount = self.target.discount
-        return discount is not None and discount.cause in ("order", "times", "groups")
+        """Whether the rows show only a stretch of a series, or a few groups."""
+        discount, unseen = self.target.discount, self.target.unseen_variance
+        cause = discount.cause if discount else None
+        return cause in ("order", "times", "groups") or unseen is not None
 
     def _rows(self, frame: Frame, posterior: Posterior) -> LowRank:
         """n rows understate how far new ones lie, so p more have the source's covariance."""
         target, first = self.target, frame.first_slope
         own = target.count / (target.count + frame.rank) if not target.known_noise else 0.9
-        usual = (
+        usual: Array = (
             np.diag(1.0 * (frame.shrink[:-1] > 0))
             if self.source is None
             else self.source.feature_covariance
@@ -65,10 +73,11 @@ class Compared:
         second = own * target.root.T @ target.root
         shown = target.feature_covariance.diagonal()
         kept = narrowing(shown, usual.diagonal())
-        if self._dependent:  # what stood still may yet move; that adds at most the noise
+        if self._dependent:
             still = shown == 0
             doubt = (1 - own) * (usual.diagonal() * posterior.low_rank.variances()[first:]) @ still
-            kept[still] = np.sqrt(posterior.noise / doubt) if doubt > posterior.noise else 1
+            most = MOST_STILL * posterior.noise
+            kept[still] = np.sqrt(most / doubt) if doubt > most else 1
         second[first:, first:] += (1 - own) * kept[:, None] * usual * kept
         second[:first, :first] = 1
         unseen: Array = np.zeros(len(usual))
@@ -81,7 +90,7 @@ class Compared:
         if (
             source is None
             or not source.dof
-            or not (self._dependent or target.unseen_variance is not None)
+            or not self._dependent
         ):
             return noise
         theirs, rows = min(source.noise, MOST_MISSED * noise), target.count / target.worst_effect
