@@ -159,3 +159,12 @@ def test_saved_files_keep_their_meaning(run, name, family):
     assert (
         family in run(f"fit --source {site} --target target.csv {' '.join(LIKELIHOODS[name])}").out
     )
+
+
+@each_family
+def test_fit_prints_the_detail_on_request_and_records_the_account(run, roles):
+    short, full = (run(f"fit {FILES} {roles} {more}").out for more in ("", "--detail"))
+    assert short.startswith("Expected error")
+    assert ("Guarantee" in short, "Guarantee" in full) == (False, True)
+    account = json.loads(run(f"fit {FILES} {roles} --json").out)["account"]
+    assert account["expected_error"] == pytest.approx(in_python(roles).expected_error_, rel=1e-5)

@@ -70,15 +70,11 @@ def test_for_a_yes_or_no_it_is_the_root_of_the_brier_score():
     assert model.expected_error_ == pytest.approx(np.sqrt(brier), rel=0.1)
 
 
-def test_a_feature_that_stood_still_in_a_series_adds_a_bounded_error(monkeypatch):
+def test_a_narrow_feature_that_wanders_is_not_given_all_the_sources_spread(monkeypatch):
     rng = np.random.default_rng(0)
-    X, domain = rng.normal(size=(1040, 8)), np.repeat([1, -1], [1000, 40])
-    X[1000:, 1:] = 0
-    y = lfilter([1], [1, -0.9], rng.normal(size=1040)) + 30 * X[:, 0] * (domain < 0)
-
-    def expected():
-        return tc.TransferRegressor().fit(X, y, domain).expected_error_
-
-    allowed = expected()
-    monkeypatch.setattr(background, "MOST_STILL", 0)
-    assert 1.1 < allowed / expected() <= np.sqrt(5)
+    X, domain = rng.normal(size=(1100, 2)), np.repeat([1, -1], [1000, 100])
+    X[1000:, 0] = np.linspace(0, 0.01, 100)
+    y = X[:, 1] + rng.normal(size=1100) + 1000 * X[:, 0] * (domain < 0)
+    assert tc.TransferRegressor().fit(X, y, domain).expected_error_ < 2
+    monkeypatch.setattr(background, "MOST_UNSEEN", np.inf)
+    assert tc.TransferRegressor().fit(X, y, domain).expected_error_ > 5

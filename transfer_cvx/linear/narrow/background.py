@@ -20,8 +20,6 @@ from transfer_cvx.linear.quadratic import Quadratic
 STRETCH_ROWS, MOST_MISSED = 20.0, 6.0
 # Beyond that stretch, a feature gains at most this many times the variance that it has shown.
 MOST_UNSEEN = 10.0
-# Features that stood still in it may yet move, and add at most this many times the noise.
-MOST_STILL = 4.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Compared:
     def background(self, frame: Frame, posterior: Posterior) -> Background:
         gain = frame.y_unit**2
         noise, gain = self.units or (self._noise(posterior.noise) * gain, gain)
-        found = Background(self._rows(frame, posterior), noise, gain)
+        found = Background(self._rows(frame), noise, gain)
         if self.model is not None:
             source = model_posterior(self.model, frame)
         elif self.source is not None:
@@ -61,7 +59,7 @@ class Compared:
         cause = discount.cause if discount else None
         return cause in ("order", "times", "groups") or unseen is not None
 
-    def _rows(self, frame: Frame, posterior: Posterior) -> LowRank:
+    def _rows(self, frame: Frame) -> LowRank:
         """n rows understate how far new ones lie, so p more have the source's covariance."""
         target, first = self.target, frame.first_slope
         own = target.count / (target.count + frame.rank) if not target.known_noise else 0.9
@@ -73,11 +71,6 @@ class Compared:
         second = own * target.root.T @ target.root
         shown = target.feature_covariance.diagonal()
         kept = narrowing(shown, usual.diagonal())
-        if self._dependent:
-            still = shown == 0
-            doubt = (1 - own) * (usual.diagonal() * posterior.low_rank.variances()[first:]) @ still
-            most = MOST_STILL * posterior.noise
-            kept[still] = np.sqrt(most / doubt) if doubt > most else 1
         second[first:, first:] += (1 - own) * kept[:, None] * usual * kept
         second[:first, :first] = 1
         unseen: Array = np.zeros(len(usual))
@@ -87,11 +80,7 @@ class Compared:
 
     def _noise(self, noise: float) -> float:
         target, source = self.target, self.source
-        if (
-            source is None
-            or not source.dof
-            or not self._dependent
-        ):
+        if source is None or not source.dof or not self._dependent:
             return noise
         theirs, rows = min(source.noise, MOST_MISSED * noise), target.count / target.worst_effect
         return max(noise, (rows * noise + STRETCH_ROWS * theirs) / (rows + STRETCH_ROWS))
