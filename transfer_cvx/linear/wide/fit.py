@@ -130,7 +130,13 @@ def _alone(stack: Stack, fits: list[Weighting], dense: Posterior, dense_log: flo
     logs = np.append(
         _sparse_logs(stack, own, [1], sparsity), dense_log - _against_dense(stack, sparsity)
     )
-    return mix([*own[0].posteriors, dense], softmax(logs))
+    return _diagonal(mix([*map(_diagonal, own[0].posteriors), _diagonal(dense)], softmax(logs)))
+
+
+def _diagonal(part: Posterior) -> Posterior:
+    """With its variances only, as factors are large."""
+    none = np.zeros((len(part.mean), 0))
+    return replace(part, covariance=LowRank(none, part.low_rank.variances()))
 
 
 def _sparse_logs(stack: Stack, fits: list[Weighting], odds: list[float], sparsity: float) -> Array:
