@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from transfer_cvx.cli import describe, every_domain, options
+from transfer_cvx.cli import describe, every_domain, fit_report, options
 
 if TYPE_CHECKING:
     from transfer_cvx.linear.summary import FitSummary
@@ -36,6 +36,7 @@ def add_parser(subparsers: Any) -> None:
     option = parser.add_argument_group("output").add_argument
     option("-o", "--output", metavar="FILE", help="save the model, as JSON")
     option("--detail", action="store_true", help="print every coefficient and the certificate")
+    option("--report", metavar="FILE", help="also write an HTML page with plots, to pass on")
     option("--json", action="store_true", help="print JSON in place of text")
     option("--level", type=options.probability, default=0.95, help="of intervals (default: 0.95)")
     options.add_estimator(parser)
@@ -49,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.saving import write_model
     from transfer_cvx.tables.schema import NOT_SAVED
 
+    if args.report:
+        fit_report.check(args)
     if args.every_domain:
         every_domain.run(args)
         return
@@ -61,6 +64,8 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         started = {"source_model": NOT_SAVED} if any(options.existing(args)) else {}
         write_model(args.output, result, parameters | started)
+    if args.report:
+        fit_report.write(args.report, study, parameters, summary)
     if args.json:
         print(json.dumps(_record(study, summary), indent=2))
     else:

@@ -1,36 +1,23 @@
-"""One HTML page that needs no script, no network and no other file."""
+"""The pages of `bench` and `compare`."""
 
-import base64
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from transfer_cvx.bench.cells import Cell
 from transfer_cvx.bench.results import Results
-from transfer_cvx.bench.tables import TextTable, detail_tables, failure_notes, means_table, panels
+from transfer_cvx.bench.tables import detail_tables, failure_notes, means_table, panels
 from transfer_cvx.bench.verdict import RIVALS, footnotes, recommendation, score_tables, verdict
-from transfer_cvx.report.pictures import new_figure, plot_calibration, plot_scores, plot_sweep
+from transfer_cvx.report import markup
+from transfer_cvx.report.pictures import (
+    NARROW,
+    new_figure,
+    plot_calibration,
+    plot_scores,
+    plot_sweep,
+)
 
-STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
-       max-width: 74rem; margin: 2rem auto; padding: 0 1rem; }
-h2 { font-size: 1.1rem; margin: 2.5rem 0 .5rem; }
-h3 { font-size: .95rem; margin: 1.2rem 0 .2rem; }
-.wide { overflow-x: auto; }
-table { border-collapse: collapse; font-size: .8rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .45rem; text-align: right; white-space: nowrap;
-         border-bottom: 1px solid #ddd; }
-tr > :first-child { text-align: left; padding-left: 0; }
-.best { font-weight: 700; }
-.failure { color: #a11; }
-figure { margin: 1.5rem 0; }
-img { max-width: 100%; }
-summary { cursor: pointer; color: #0072b2; margin: .6rem 0; }
-pre { white-space: pre-wrap; background: #f5f5f5; padding: .8rem; }
-"""
 LEGEND = (
     "Lower is better, and the least mean in each row is bold. Every method is fitted to the same "
     "draws. In the details, “less target-only” is the paired difference from the target's own fit, "
@@ -68,99 +55,61 @@ def render_page(
     True
     """
     parts = [
-        *map(_note, notes),
-        _tag("p", f"{LEGEND} Seed {results.seed}."),
-        _tag("p", BOUND) if any(cell.bound for cell in results.cells) else "",
-        *(_tag("p", note, "failure") for note in failure_notes(results.cells)),
+        *map(markup.note, notes),
+        markup.tag("p", f"{LEGEND} Seed {results.seed}."),
+        markup.tag("p", BOUND) if any(cell.bound for cell in results.cells) else "",
+        *(markup.tag("p", note, "failure") for note in failure_notes(results.cells)),
         *(part for cells in panels(results.cells) for part in _panel(cells)),
     ]
-    parts += [_figure(figure, caption) for caption, figure in (figures or {}).items()]
-    return _page(title, parts)
+    parts += [markup.captioned(figure, caption) for caption, figure in (figures or {}).items()]
+    return markup.document(title, parts)
 
 
 def render_comparison(results: Results, title: str, notes: Sequence[str] = ()) -> str:
     """The page of `compare`: its recommendation, then the evidence, then the `notes`."""
     cells = results.cells
     largest = [cell for cell in cells if cell.case == cells[-1].case]
-    (curve, (curve_axes,)), (bins, (bin_axes,)) = new_figure(), new_figure()
-    plot_scores(curve_axes, cells)
-    plot_calibration(bin_axes, largest)
+    curve, bins = _upright(plot_scores, cells), _upright(plot_calibration, largest)
     parts = [
-        _tag("p", recommendation(cells)[1], "best"),
-        _list(verdict(cells)),
-        _figure(curve, "Error on held-out target rows. Lower is better."),
-        _figure(
+        markup.tag("p", recommendation(cells)[1], "best"),
+        markup.bullets(verdict(cells)),
+        markup.captioned(curve, "Error on held-out target rows. Lower is better."),
+        markup.captioned(
             bins,
             f"Held-out rows in tenths by prediction, after training on {largest[0].case.value:,} "
             "target rows. Points above the diagonal are predicted too low.",
         ),
-        *(_tag("h2", table.title) + _table(table) for table in score_tables(cells)),
-        *(_tag("p", note) for note in footnotes(cells)),
-        _tag("h2", "The rivals and the data"),
-        _list([f"{name}: {meaning}" for name, meaning in RIVALS.items()]),
-        *map(_note, notes),
-        _tag("p", f"Every method is fitted to the same splits. Seed {results.seed}."),
+        *(markup.tag("h2", table.title) + markup.table(table) for table in score_tables(cells)),
+        *(markup.tag("p", note) for note in footnotes(cells)),
+        markup.tag("h2", "The rivals and the data"),
+        markup.bullets([f"{name}: {meaning}" for name, meaning in RIVALS.items()]),
+        *map(markup.note, notes),
+        markup.tag("p", f"Every method is fitted to the same splits. Seed {results.seed}."),
         *_details(cells),
     ]
-    return _page(title, parts)
-
-
-def _page(title: str, parts: Sequence[str]) -> str:
-    head = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"{_tag('title', title)}<style>{STYLE}</style></head><body>{_tag('h1', title)}",
-    ]
-    return "\n".join([*head, *parts, "</body></html>\n"])
-
-
-def _note(text: str) -> str:
-    return _tag("pre" if "\n" in text else "p", text)
-
-
-def _list(items: Sequence[str]) -> str:
-    return f"<ul>{''.join(_tag('li', item) for item in items)}</ul>"
-
-
-def _figure(figure: Figure, caption: str) -> str:
-    return f"<figure>{_image(figure, caption)}{_tag('figcaption', caption)}</figure>"
+    return markup.document(title, parts)
 
 
 def _panel(cells: Sequence[Cell]) -> Iterator[str]:
     means = means_table(cells)
-    yield _tag("h2", means.title)
+    yield markup.tag("h2", means.title)
     if cells[0].case.parameter:
-        figure, (axes,) = new_figure()
-        plot_sweep(axes, cells)
-        yield _image(figure, means.title)
-    yield _table(means)
+        yield markup.image(_upright(plot_sweep, cells), means.title)
+    yield markup.table(means)
     yield from _details(cells)
+
+
+def _upright(plot: Callable[[Axes, Sequence[Cell]], None], cells: Sequence[Cell]) -> Figure:
+    """The plot with its legend below, where it takes none of a phone's width."""
+    figure, (axes,) = new_figure(width=NARROW, height=4.8)
+    plot(axes, cells)
+    axes.legend().remove()
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8.5, columnspacing=1)
+    return figure
 
 
 def _details(cells: Sequence[Cell]) -> Iterator[str]:
     yield "<details><summary>Details: tails, paired differences, bounds and times</summary>"
     for table in detail_tables(cells):
-        yield _tag("h3", table.title) + _table(table)
+        yield markup.tag("h3", table.title) + markup.table(table)
     yield "</details>"
-
-
-def _table(table: TextTable) -> str:
-    lines = ["".join(_tag("th", name) for name in table.header)]
-    for i, row in enumerate(table.rows):
-        kinds = ("best" if (i, j) in table.best else "" for j in range(len(row)))
-        lines.append("".join(_tag("td", *entry) for entry in zip(row, kinds, strict=True)))
-    return f'<div class="wide"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
-
-
-def _image(figure: Figure, description: str) -> str:
-    svg = io.BytesIO()
-    with warnings.catch_warnings():  # the heading above a picture repeats its text, in any script
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    data = base64.b64encode(svg.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{data}">'
-
-
-def _tag(name: str, text: str, kind: str = "") -> str:
-    attribute = f' class="{kind}"' if kind else ""
-    return f"<{name}{attribute}>{escape(text)}</{name}>"

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator, NullFormatter
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.cells import Cell, grouped
@@ -38,6 +39,8 @@ BESIDE: dict[str, Any] = {
     "loc": "upper left",
     "bbox_to_anchor": (1, 1),
 }
+# A figure of this many inches can still be read at a phone's width.
+NARROW = 4.8
 AXES = {
     "shift": "shift: excess target risk of the source's best fit",
     "n_target": "target rows",
@@ -46,8 +49,10 @@ AXES = {
 }
 
 
-def new_figure(columns: int = 1, width: float = 7.5) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(width, 3.9), layout="constrained")
+def new_figure(
+    columns: int = 1, width: float = 7.5, height: float = 3.9
+) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, height), layout="constrained")
     return figure, list(figure.subplots(1, columns, squeeze=False)[0])
 
 
@@ -75,7 +80,7 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(_Plain(minor_thresholds=(1, 0.4)))
     parameter = str(case.parameter)
-    _finish(axes, case.scenario, AXES.get(parameter, parameter), case.measure)
+    finish(axes, case.scenario, AXES.get(parameter, parameter), case.measure)
     axes.legend(**BESIDE)
 
 
@@ -92,7 +97,8 @@ def plot_scores(axes: Axes, cells: Sequence[Cell]) -> None:
     least, top = min(values), max(1.5 * max(first), min(1.05 * max(last), 3 * max(first)))
     if max(values) > top > least:
         axes.set_ylim(least - 0.05 * (top - least), top)
-    _finish(axes, "Learning curve", AXES["n_target"], f"{LABELS[score]}, median of the splits")
+    plain_numbers(axes.yaxis)
+    finish(axes, "Learning curve", AXES["n_target"], f"{LABELS[score]}, median of the splits")
     axes.legend(**BESIDE)
 
 
@@ -111,7 +117,9 @@ def plot_calibration(axes: Axes, cells: Sequence[Cell]) -> None:
     ends = min(shown) - margin, max(shown) + margin
     axes.plot(ends, ends, ":", color=GREY, zorder=0, label="perfect")
     axes.set(xlim=ends, ylim=ends)
-    _finish(axes, "Calibration", "mean prediction", "mean observed")
+    plain_numbers(axes.xaxis)
+    plain_numbers(axes.yaxis)
+    finish(axes, "Calibration", "mean prediction", "mean observed")
     axes.legend(**BESIDE)
 
 
@@ -133,7 +141,7 @@ def plot_sets(axes: Axes, model: Any, features: tuple[int, int] = (0, 1)) -> Non
     axes.plot(*model.coef_[list(features)], "o", color=ANSWER, ms=5, label="answer")
     names = getattr(model, "feature_names_in_", range(len(model.coef_)))
     title = "The sets meet" if model.intersects_ else "The sets are apart"
-    _finish(axes, title, *(f"coefficient {names[at]}" for at in features))
+    finish(axes, title, *(f"coefficient {names[at]}" for at in features))
     axes.legend(frameon=False, fontsize=9)
 
 
@@ -154,7 +162,7 @@ def plot_modulus(axes: Axes, pair: LinearPair, eps_target: float, up_to: float =
     }
     for label, (curve, colour, dashes) in curves.items():
         axes.loglog(eps, [curve(e) for e in eps], dashes, color=colour, label=label, lw=1.8)
-    _finish(axes, "Moduli of transfer", "excess source risk", "worst excess target risk")
+    finish(axes, "Moduli of transfer", "excess source risk", "worst excess target risk")
     axes.legend(frameon=False, fontsize=9)
 
 
@@ -170,7 +178,7 @@ def _styled(cells: Sequence[Cell]) -> Iterator[tuple[list[Cell], dict[str, Any]]
     colours = cycle(OTHER_COLOURS)
     for method, line in grouped(cells, lambda cell: cell.method).items():
         style = STYLES.get(method) or {"color": next(colours), "marker": "*"}
-        yield line, {"label": _literal(method), "markersize": 4, "linewidth": 1.3, **style}
+        yield line, {"label": literal(method), "markersize": 4, "linewidth": 1.3, **style}
 
 
 def _sweep_axis(axes: Axes, cells: Sequence[Cell]) -> None:
@@ -193,12 +201,24 @@ def _shadow(ellipsoid: Ellipsoid, columns: list[int]) -> Array | None:
     return ellipsoid.center[columns, None] + root @ [np.cos(angle), np.sin(angle)]
 
 
-def _finish(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
-    axes.set_title(_literal(title), loc="left", fontsize=11)
-    axes.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
+def finish(axes: Axes, title: str, xlabel: str, ylabel: str) -> None:
+    axes.set_title(literal(title), loc="left", fontsize=11, wrap=True)
+    axes.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
 
 
-def _literal(text: str) -> str:
-    return text.replace("$", r"\$")  # or Matplotlib reads what lies between two as mathematics
+def plain_numbers(axis: Axis) -> None:
+    """Ticks such as 1,500,000, with no factor or offset to overlook in a corner."""
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter("{x:,.10g}")
+
+
+def literal(text: str) -> str:
+    """Matplotlib reads what lies between two $ as mathematics, and SVG bars control characters."""
+    return "".join(c if c.isprintable() else " " for c in text).replace("$", r"\$")
+
+
+def shortened(name: str, most: int) -> str:
+    """Both ends are kept, as a column's categories and a folder's files differ at the last."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"

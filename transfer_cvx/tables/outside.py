@@ -57,6 +57,10 @@ class Outside:
         self._sums += np.nansum(values[used & ~own], axis=0)
         self._counts += np.isfinite(values[used & ~own]).sum(axis=0)
 
+    def taken(self, index: NDArray[np.intp]) -> "Outside":
+        """The same for some of the target's rows."""
+        return replace(self, _target=[np.vstack(self._target)[index]]) if self.names else self
+
     def beside(self, data: Rows | Moments, is_target: bool) -> Rows | Moments:
         """A domain with these columns after its features."""
         if not self.names:

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from tests.files_support import houses, outcomes, study_of
+from transfer_cvx.bench.splits import LaterRows, RandomRows, WholeGroups
+from transfer_cvx.cli import cross_validation
+from transfer_cvx.cli.cross_validation import cross_validate, folds
+from transfer_cvx.cli.main import main
+
+LINE = "fit --source s.csv --target t.csv --report page.html"
+
+
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(options, rows=40):
+        for name, n in {"s": 300, "t": rows}.items():
+            table = outcomes(n, n).assign(price=houses(n, n).price, unit=np.arange(n) // 4)
+            table.assign(old=table.price.round(-1)).to_csv(f"{name}.csv", index=False)
+        assert main(f"{LINE} --features area slope {options}".split()) == 0
+        return (tmp_path / "page.html").read_text("utf-8")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--y price --source-prediction old", "40 rows were predicted, each by a fit that did not"),
+        ("--y sold --group unit", "no target row of its group: log loss"),
+        ("--y visits --exposure years --time unit", "earlier times: deviance"),
+    ],
+)
+def test_each_family_has_three_plots(page, options, words):
+    text = page(options)
+    assert words in text
+    assert text.count("<img") == 3
+
+
+def test_too_few_rows_leave_out_the_held_out_plot_alone(page):
+    text = page("--y price", rows=4)
+    assert "fewer than 5 rows" in text
+    assert text.count("<img") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--report t.csv", "also an input"),
+        ("-o page.html", "same file"),
+        ("--every-domain", "one target"),
+    ],
+)
+def test_refusals(tmp_path, monkeypatch, capsys, options, words):
+    monkeypatch.chdir(tmp_path)
+    for name in ("s.csv", "t.csv"):
+        houses(20, 0).to_csv(name, index=False)
+    assert main(f"{LINE} --y price {options}".split()) != 0
+    assert words in capsys.readouterr().err
+
+
+def test_folds_keep_groups_whole_and_times_in_order():
+    codes = np.random.default_rng(0).permutation(np.arange(120) // 4)
+    for split in (RandomRows(120), WholeGroups(codes, "groups")):
+        assert sorted(np.concatenate([test for _, test in folds(split)])) == list(range(120))
+    for train, test in folds(WholeGroups(codes, "groups")):
+        assert not set(codes[train]) & set(codes[test])
+    spans = [(codes[a].max(), codes[b].min()) for a, b in folds(LaterRows(codes, "times"))]
+    assert spans == [(first - 1, first) for first in range(15, 30, 3)]
+
+
+def test_a_row_has_no_part_in_its_own_prediction(tmp_path):
+    def predicted(added):
+        target = houses(30, 1).assign(w=np.arange(30) > 0)
+        target.loc[7, "price"] += added
+        study = study_of(
+            tmp_path, houses(200, 0).assign(w=1), target.astype({"w": int}), weight="w"
+        )
+        found = cross_validate(study, {})[0]
+        assert len(found.y) == 29
+        return found.mean, np.isclose(found.y, target.price[7])
+
+    (before, own), (after, _) = predicted(0), predicted(5)
+    assert after[own] == pytest.approx(before[own])
+    assert after != pytest.approx(before)
+
+
+def test_counts_are_for_their_exposure_and_folds_stop_at_enough_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(cross_validation, "ENOUGH", 150)
+    study = study_of(tmp_path, outcomes(300, 0), outcomes(500, 1), y="visits", exposure="years")
+    found = cross_validate(study, {})[0]
+    assert len(found.y) == 200
+    assert found.mean.mean() == pytest.approx(found.y.mean(), rel=0.15)

@@ -1,0 +1,40 @@
+"""`transfer-cvx fit --report`: the fit as a page, with its target rows cross-validated."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from transfer_cvx.cli import describe, options
+
+if TYPE_CHECKING:
+    from transfer_cvx.linear.summary import FitSummary
+    from transfer_cvx.tables.study import Study
+
+
+def check(args: argparse.Namespace) -> None:
+    """Refuse, before any work is done, a page that cannot be written or would replace a file."""
+    if args.every_domain:
+        raise ValueError(
+            "--report needs one target; give --target-label in place of --every-domain"
+        )
+    if args.output and Path(args.output).resolve() == Path(args.report).resolve():
+        raise ValueError("--report and --output name the same file; choose another name")
+    inputs = [*args.files, *args.source, *args.source_model, args.target]
+    with options.working_on([name for name in inputs if name], args.report):
+        pass
+
+
+def write(path: str, study: "Study", parameters: dict[str, Any], summary: "FitSummary") -> None:
+    from transfer_cvx.cli.cross_validation import HELD_OUT, cross_validate
+    from transfer_cvx.report.fit_page import HeldOut, render_fit
+    from transfer_cvx.tables.output import write_text
+
+    held_out: HeldOut | str
+    try:
+        found, split = cross_validate(study, parameters)
+        held_out = HeldOut(found, HELD_OUT[split])
+    except ValueError as error:  # all the rows may allow a fit where some of them do not
+        held_out = f"No rows could be held out: {str(error).rstrip('.')}."
+    target = f"{study.domain} {study.target_name}" if study.domain else study.target_name
+    title = f"Predicting {study.encoding.y} for {target}"
+    write_text(path, render_fit(summary, title, held_out, [*describe.study_lines(study)]))

@@ -1,0 +1,99 @@
+"""The plots and the page of a fitted estimator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.utils.validation import check_is_fitted
+
+from transfer_cvx.bench.draw import relative_weights
+from transfer_cvx.bench.scores import Predictions, predicted_mean
+from transfer_cvx.data.frames import named_column
+from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.estimators.single import OneTarget
+from transfer_cvx.linear.summary import FitSummary
+from transfer_cvx.report.fit_page import HeldOut, outcome_figure, render_fit
+from transfer_cvx.report.ranked import coefficient_figure, weight_figure
+from transfer_cvx.tables.output import FilePath, write_text
+
+
+def plot_coefficients(
+    model: Any, features: Sequence[str] | None = None, level: float = 0.95
+) -> Figure:
+    """The coefficients of the source, of the target alone and of `model`, with intervals.
+
+    `features` names those to show; the default is the strongest.
+    """
+    summary = _summary(model, level)
+    if features is None:
+        return coefficient_figure(summary, summary.drivers)
+    features = [features] if isinstance(features, str) else features
+    if unknown := [name for name in features if name not in summary.names]:
+        raise ValueError(
+            f"The model has no features {unknown}; its first are {list(summary.names[:10])}."
+        )
+    return coefficient_figure(summary, [summary.names.index(name) for name in features])
+
+
+def plot_source_weights(model: Any) -> Figure:
+    """How far `model` leans on the target's rows and on each source."""
+    return weight_figure(_summary(model).certificate)
+
+
+def plot_held_out(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None
+) -> Figure:
+    """Predicted against observed, or calibration for yes or no, on rows that were not fitted."""
+    return outcome_figure(_summary(model), _predictions(model, X, y, sample_weight, exposure))
+
+
+def write_report(
+    model: Any,
+    path: FilePath,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    *,
+    title: str | None = None,
+    level: float = 0.95,
+) -> None:
+    """Write the summary and the plots as one HTML page. `X` and `y` are held-out target rows."""
+    summary = _summary(model, level)
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y of held-out target rows, or neither.")
+    held_out: HeldOut | str = "No held-out rows were given."
+    if X is not None:
+        found = _predictions(model, X, y, sample_weight, exposure)
+        held_out = HeldOut(found, "all given as held out")
+    write_text(path, render_fit(summary, title or f"Predicting {summary.y}", held_out))
+
+
+def _summary(model: Any, level: float = 0.95) -> FitSummary:
+    if not isinstance(model, OneTarget):
+        raise TypeError(
+            "Give a fitted TransferRegressor, TransferLogisticRegression or "
+            f"TransferPoissonRegressor, not a {type(model).__name__}."
+        )
+    check_is_fitted(model)
+    return FitSummary.of(model.result_, level)
+
+
+def _predictions(model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Predictions:
+    family, y = model.certificate_.family, named_column(X, "y", y)
+    if exposure is not None and family != "poisson":
+        raise ValueError("exposure goes with counts; leave it out.")
+    mean = predicted_mean(model, X) if exposure is None else model.predict(X, exposure)
+    if family == "binomial":
+        if not np.isin(y := np.asarray(y), model.classes_).all():
+            raise ValueError(f"y must hold only the fitted classes, {model.classes_.tolist()}.")
+        y = y == model.classes_[1]
+    rows = Sample.of(mean[:, None], y, named_column(X, "sample_weight", sample_weight))
+    if not np.isfinite(y := rows.y.astype(float)).all() or (family == "poisson" and y.min() < 0):
+        raise ValueError("y has missing, infinite or impossible values; leave those rows out.")
+    if rows.weight is not None and not rows.weight.any():
+        raise ValueError("sample_weight is 0 in every row; give some rows a weight.")
+    weight = relative_weights(Rows(None, y, rows.weight))
+    kept = weight > 0
+    return Predictions(family, y[kept], mean[kept], weight[kept] * kept.mean())
