@@ -26,6 +26,7 @@ _HOMES = {
     "load_flights": "datasets",
     "load_model": "estimators.saving",
     "load_moments": "tables.saving",
+    "load_weather": "datasets",
     "save_model": "estimators.saving",
     "save_moments": "tables.saving",
     "select_from_losses": "estimators.selection",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from transfer_cvx.data.moments import Moments as Moments
     from transfer_cvx.data.sample import Rows as Rows
     from transfer_cvx.datasets import load_flights as load_flights
+    from transfer_cvx.datasets import load_weather as load_weather
     from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
     from transfer_cvx.estimators.groups import GroupTransferRegressor as GroupTransferRegressor
     from transfer_cvx.estimators.likelihood import (

@@ -5,7 +5,7 @@ from transfer_cvx.bench.draw import Scenario, Sweep
 from transfer_cvx.bench.holdout import Holdout
 from transfer_cvx.bench.simulation import Simulation
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.datasets import load_flights
+from transfer_cvx.datasets import Extract, load_flights, load_weather
 
 IDENTICAL = Simulation("identical")
 COVARIATE_SHIFT = Simulation("covariate shift", covariance_ratio=30)
@@ -23,19 +23,28 @@ MAIN_SWEEPS = (
 
 def flights(target: str = "JFK", n_target: int = 60) -> Holdout:
     """Arrival delays out of one New York airport, with the other two as sources."""
-    data = load_flights()
+    return _airport(f"flights from {target}", load_flights(), target, n_target)
+
+
+def weather(target: str = "JFK", n_target: int = 40) -> Holdout:
+    """Humidity at one New York airport, with the other two as sources."""
+    return _airport(f"weather at {target}", load_weather(), target, n_target)
+
+
+def _airport(title: str, data: Extract, target: str, n_target: int) -> Holdout:
     airports = {
         name: Rows(data.X[data.airport == name], data.y[data.airport == name])
         for name in sorted(set(data.airport.tolist()))
     }
     rows = airports.pop(target)
-    return Holdout(f"flights from {target}", airports, rows, n_target, excess=True)
+    return Holdout(title, airports, rows, n_target, excess=True)
 
 
 def quick_suite() -> list[Scenario | Sweep]:
     """A few shifts, real data, a yes/no outcome and counts."""
     shifts = [IDENTICAL, COVARIATE_SHIFT, INTERCEPT_SHIFT, DENSE_SHIFT, SPARSE_SHIFT, HARMFUL]
-    return [*shifts, *map(flights, ("EWR", "JFK", "LGA")), LOGISTIC, POISSON]
+    airports = ("EWR", "JFK", "LGA")
+    return [*shifts, *map(flights, airports), *map(weather, airports), LOGISTIC, POISSON]
 
 
 def full_suite() -> list[Scenario | Sweep]:

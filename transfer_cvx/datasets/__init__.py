@@ -1,5 +1,5 @@
 """Real data bundled for examples and benchmarks."""
 
-from transfer_cvx.datasets.flights import Flights, load_flights
+from transfer_cvx.datasets.nycflights import Extract, load_flights, load_weather
 
-__all__ = ["Flights", "load_flights"]
+__all__ = ["Extract", "load_flights", "load_weather"]
