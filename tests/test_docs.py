@@ -24,6 +24,12 @@ def test_python_examples(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), namespace)
 
 
+def test_readme_table_is_what_its_example_prints(capsys):
+    exec(blocks(PAGES[0], "python")[0], {})
+    row = re.search(r"These 40 rows(.*)", PAGES[0].read_text("utf-8"))[1]
+    assert re.findall(r"\d+\.\d", capsys.readouterr().out) == re.findall(r"\d+\.\d", row)
+
+
 def test_readme_commands(tmp_path):
     programs = {"python": [sys.executable], "transfer-cvx": [sys.executable, "-m", "transfer_cvx"]}
     lines = "".join(blocks(ROOT / "README.md", "sh")).replace("\\\n", "").splitlines()
