@@ -171,7 +171,7 @@ def test_compare_scores_held_out_target_rows(run):
         ("predict newer.json new.csv -o out.csv", "upgrade"),
         ("predict new.csv model.json", "not a transfer-cvx model"),
         ("predict model.json new.csv -o model.json", "also an input"),
-        ("predict model.json new.csv -o out.xlsx", ".csv or .tsv"),
+        ("predict model.json new.csv -o out.ods", ".csv or .tsv"),
         ("predict model.json new.csv --name Price", "already has a column"),
         ("predict model.json new.csv stray.csv -o out.csv", "stray.csv, column 'area'"),
     ],

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.baselines import best_fit
@@ -38,6 +39,9 @@ class Holdout:
         risk. That fit flatters itself unless held-out rows far outnumber features.
     family : {"gaussian", "binomial", "poisson"}
         The loss is squared error, log loss or deviance. A binomial y is 0 or 1.
+    log_y : bool
+        The domains hold log y, and errors are in the units of y. A model that predicts log y gets
+        Duan's smearing factor, from its centred residuals on the training rows.
 
     Examples
     --------
@@ -53,6 +57,7 @@ class Holdout:
     n_target: int
     excess: bool = False
     family: str = "gaussian"
+    log_y: bool = False
 
     def __post_init__(self) -> None:
         Domains({}, sample_of(self._pool)).check_family(self.family)
@@ -104,6 +109,9 @@ class Holdout:
 
         def predictions(model: Any) -> Predictions:
             mean = predicted_mean(model, test.X) * exposure
+            if self.log_y:
+                mean = mean if getattr(model, "log_y", False) else _smeared(model, train, mean)
+                return Predictions(self.family, np.exp(test.y), mean, weights)
             return Predictions(self.family, test.y, mean, weights)
 
         floor: Array | float = 0.0
@@ -119,6 +127,13 @@ class Holdout:
             predictions=predictions,
             of_sources=self._of_sources,
         )
+
+
+def _smeared(model: Any, train: Rows, logs: Array) -> Array:
+    """Means of y from predictions of log y. A wild one is capped, so that its square is finite."""
+    residuals = train.y - predicted_mean(model, train.X)
+    shift = logsumexp(residuals - residuals.mean()) - np.log(len(residuals))
+    return np.exp(np.minimum(logs + shift, train.y.max() + 20))
 
 
 def usable_rows(target: Rows) -> Rows:

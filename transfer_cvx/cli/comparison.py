@@ -66,7 +66,9 @@ def learning_curve(
     if not sources:
         raise ValueError("every row belongs to the target, so there is no source to compare")
     rivals = {name: bench.METHODS[name] for name in RIVALS}
-    holdout = bench.Holdout(str(study.target_name), sources, target, sizes[-1], family=study.family)
+    holdout = bench.Holdout(
+        str(study.target_name), sources, target, sizes[-1], family=study.family, log_y=study.log_y
+    )
     methods = {parameters["method"]: partial(transfer, **parameters), **rivals}
     results = bench.run([bench.Sweep(holdout, "n_target", sizes)], methods, **settings)
     for cell in results.cells:

@@ -78,6 +78,10 @@ def family_lines(
         yield f"Family poisson: the expected {y}{f' per unit of {exposure}' if exposure else ''}."
 
 
+def log_line(y: str) -> str:
+    return f"Fitted to log {y}; predictions and errors are in the units of {y}."
+
+
 def zero_or_one_line(y: str) -> str:
     return (
         f"Family gaussian (least squares), though {y} is all 0 and 1; "
@@ -87,6 +91,8 @@ def zero_or_one_line(y: str) -> str:
 
 def reading_lines(study: "Study") -> Iterator[str]:
     yield from family_lines(study.family, study.encoding.y, study.classes, study.exposure)
+    if study.log_y:
+        yield log_line(study.encoding.y)
     if study.zero_or_one:
         yield zero_or_one_line(study.encoding.y)
     if study.without_domain:
@@ -112,6 +118,7 @@ def reading_record(study: "Study") -> dict[str, Any]:
     return {
         "y": study.encoding.y,
         "family": study.family,
+        "log_y": study.log_y,
         "classes": study.classes,
         "exposure": study.exposure,
         "notice": zero_or_one_line(study.encoding.y) if study.zero_or_one else None,

@@ -37,6 +37,8 @@ def _check_options(args: argparse.Namespace) -> None:
         raise ValueError(
             "--source-model and --source-prediction need one target; give --target-label"
         )
+    if args.log_y:
+        raise ValueError("--log-y needs one target; give --target-label in place of --every-domain")
     if args.method != "auto" or args.positive or args.negative or args.bounds:
         raise ValueError(
             "--method, --positive, --negative and --bounds need one target; "

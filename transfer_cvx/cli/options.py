@@ -59,6 +59,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
         choices=("gaussian", "binomial", "poisson"),
         help="least squares, logistic, or counts (default: gaussian; binomial if y is two words)",
     )
+    option("--log-y", action="store_true", help="fit log y, as for prices; predict in y's units")
     option("--exposure", metavar="COLUMN", help="time or size behind each count; implies poisson")
     option("--features", **NAMES, help="use only these (default: all that the files share)")
     option("--drop", **NAMES, help="leave these out")
@@ -134,7 +135,9 @@ def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
     others = args.group, args.time, args.exposure, args.family
     files, predictions = existing(args)
-    roles = Roles(args.y, args.weight, getattr(args, "domain", None), *lists, *others, predictions)
+    roles = Roles(
+        args.y, args.weight, getattr(args, "domain", None), *lists, *others, predictions, args.log_y
+    )
     reading = read_options(args)
     paths = [path for name in files for path in find_files(name)]
     models = {str(path): read_source_model(path, reading) for path in paths}
@@ -191,4 +194,5 @@ def parameters(args: argparse.Namespace, study: "Study") -> dict[str, Any]:
     bounds += [Bound(name, lower=0) for names in args.positive for name in names or [None]]
     bounds += [Bound(name, upper=0) for names in args.negative for name in names or [None]]
     limits = resolve_bounds(bounds, study.encoding.terms, study.left_out)
-    return {"method": args.method, "tau": args.tau, "bounds": limits}
+    scale = {"log_y": True} if study.log_y else {}
+    return {"method": args.method, "tau": args.tau, "bounds": limits, **scale}

@@ -1,7 +1,7 @@
 """The sources and the target of one fit, each as rows or as moments."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
+from transfer_cvx.data.logarithm import logged
 from transfer_cvx.data.moments import Moments, require_rows
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Rows, Sample
@@ -51,6 +52,26 @@ class Domains:
         columns = model.feature_names, model.n_features
         aligned = {name: domain.with_columns(*columns) for name, domain in sources.items()}
         return cls(aligned, own and own.with_columns(*columns))
+
+    def on_scale(self, log_y: bool) -> "Domains":
+        """With log y in place of y, if `log_y`. Moments must have been made alike."""
+        tables: dict[int, Any] = {}
+
+        def moved(domain: Sample | Moments) -> Sample | Moments:
+            if isinstance(domain, Moments):
+                if domain.log_y != log_y:
+                    raise ValueError(
+                        f"A summary was made with log_y={domain.log_y}, but the fit has "
+                        f"log_y={log_y}; make it again from y in its own units, with log_y={log_y}."
+                    )
+            elif log_y:
+                if id(domain.y) not in tables:
+                    tables[id(domain.y)] = logged(domain).y
+                return replace(domain, y=tables[id(domain.y)])
+            return domain
+
+        sources = {name: moved(domain) for name, domain in self.sources.items()}
+        return Domains(sources, self.target and moved(self.target), self.models)
 
     def check_family(self, name: str) -> None:
         """Refuse moments that were made for another family, and a y that this one cannot have."""

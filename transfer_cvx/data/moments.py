@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.containers import check_width, column_order, varies
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
 from transfer_cvx.data.family import Family, family_named
+from transfer_cvx.data.logarithm import logged, mean_shape, shape_of
 from transfer_cvx.data.passes import K, Pass, settled
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
@@ -49,6 +51,10 @@ class Moments:
         What the rows showed about dependence and rare large errors.
     family : {"gaussian", "binomial", "poisson"}
         For the last two, the rows are the working rows of the likelihood about its fit.
+    log_y : bool
+        Whether they are of log y, for a fit with `log_y=True`.
+    shape : tuple of float
+        With `log_y`, the shape of the errors, from which a mean of y is recovered.
 
     Examples
     --------
@@ -65,6 +71,8 @@ class Moments:
     feature_names: tuple[str, ...] | None = None
     errors: ErrorProfile = field(default_factory=ErrorProfile)
     family: str = "gaussian"
+    log_y: bool = False
+    shape: tuple[float, ...] = ()
 
     @classmethod
     def from_arrays(
@@ -77,18 +85,21 @@ class Moments:
         exposure: Any = None,
         *,
         family: str = "gaussian",
+        log_y: bool = False,
     ) -> "Moments":
         """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,).
 
         Under the "binomial" `family`, y is 0 or 1. Under "poisson" it is a count, whose expected
-        value is proportional to `exposure`.
+        value is proportional to `exposure`. With `log_y`, y is positive and in its own units.
         """
         return cls.from_batches(
-            [(X, y, sample_weight, sample_group, sample_time, exposure)], family=family
+            [(X, y, sample_weight, sample_group, sample_time, exposure)], family=family, log_y=log_y
         )
 
     @classmethod
-    def from_batches(cls, batches: Batches, *, family: str = "gaussian") -> "Moments":
+    def from_batches(
+        cls, batches: Batches, *, family: str = "gaussian", log_y: bool = False
+    ) -> "Moments":
         """Summarise batches `(X, y)`, or with more of the fields of `Rows`, one at a time.
 
         The binomial and poisson families read them a few times, so they need a collection,
@@ -108,7 +119,9 @@ class Moments:
 
         total = None
         for batch in every():
-            total = _join(total, _probed(family, *batch, before=total[0].count if total else 0))
+            total = _join(
+                total, _probed(family, log_y, *batch, before=total[0].count if total else 0)
+            )
         return _finished(require_rows(total), family, again)
 
     @classmethod
@@ -120,6 +133,7 @@ class Moments:
         *,
         exposure: Any = None,
         family: str = "gaussian",
+        log_y: bool = False,
     ) -> "Moments":
         """Summarise a Dask data frame or array where it lies, by tree reduction.
 
@@ -132,7 +146,7 @@ class Moments:
         def again(work: Work) -> Worked | None:
             return map_reduce(partial(_worked, work), merge, data, columns)
 
-        total = map_reduce(partial(_probed, family), _join, data, columns)
+        total = map_reduce(partial(_probed, family, log_y), _join, data, columns)
         return _finished(require_rows(total), family, again)
 
     @property
@@ -173,6 +187,8 @@ class Moments:
             raise ValueError(
                 f"Moments of the {self.family} and {other.family} families cannot be added."
             )
+        if other.log_y != self.log_y:
+            raise ValueError("Moments of y and of log y cannot be added; give both one log_y.")
         other = other.with_columns(self.feature_names, self.n_features)
         weight = self.weight + other.weight
         gap, share = other.mean - self.mean, other.weight / weight
@@ -185,6 +201,8 @@ class Moments:
             self.feature_names or other.feature_names,
             ErrorProfile.average([self.errors, other.errors], [self.count, other.count]),
             self.family,
+            self.log_y,
+            mean_shape([self.shape, other.shape], [self.count, other.count]),
         )
 
     def __radd__(self, other: int) -> "Moments":
@@ -200,7 +218,17 @@ class Moments:
         if not _can_be_judged(self.count, probe.rows):
             return self
         errors = ErrorProfile.of(self.residuals(probe))
+        if self.log_y:
+            return replace(self, errors=errors, shape=self.shape_on(probe.rows))
         return self if errors == self.errors else replace(self, errors=errors)
+
+    def shape_on(self, rows: Sample) -> tuple[float, ...]:
+        """The shape of least squares' residuals on some of these rows."""
+        unit = np.sqrt(np.where(self.variance > 0, self.variance, 1.0))
+        C = self.covariance / np.outer(unit, unit)
+        inverse = factor(C[:-1, :-1]).inverse
+        slopes = inverse @ (C[-1, :-1] @ inverse) * unit[-1] / unit[:-1]
+        return shape_of(rows.y - rows.X @ slopes)
 
     def with_weight(self, total: float) -> "Moments":
         """The same rows with their weights rescaled to sum to `total`."""
@@ -350,14 +378,19 @@ def _sample(X: Any, y: Any, *columns: Any, **named: Any) -> Sample | None:
     return sample if sample.count else None
 
 
-def _probed(name: str, *batch: Any, before: int = 0, **named: Any) -> tuple[Moments, Probe] | None:
+def _probed(
+    name: str, log_y: bool, *batch: Any, before: int = 0, **named: Any
+) -> tuple[Moments, Probe] | None:
     """A batch's plain moments and probe, once it is known to suit the family."""
     if (sample := _sample(*batch, **named)) is None:
         return None
     sample.check_exposure(name)
     if family := family_named(name):
+        if log_y:
+            raise ValueError(f"log_y goes with least squares, not the {name} family; leave it out.")
         family.check(sample.y)
-    return _scanned([sample])[0], Probe.of(sample, before)
+    sample = logged(sample) if log_y else sample
+    return replace(_scanned([sample])[0], log_y=log_y), Probe.of(sample, before)
 
 
 def _worked(work: Work, *batch: Any, **named: Any) -> Worked | None:

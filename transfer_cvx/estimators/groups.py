@@ -15,6 +15,7 @@ from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.domains import every_domain
 from transfer_cvx.data.frames import as_frame, named_column
 from transfer_cvx.data.labels import rows_by_label
+from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.estimators.frames import Input
 from transfer_cvx.linear.certificate import Certificate
@@ -128,6 +129,8 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
         groups = every_domain(self._sample(given), given.labels["sample_domain"])
         result = fit_groups(groups, settings)
+        if result.feature_names:  # as `transfer-cvx predict` needs
+            result = replace(result, ranges=ranges_of(groups.values()))
         self._store(replace(result, encoding=given.encoding, domain_column=column))
 
     def _store(self, result: GroupFit) -> Self:

@@ -21,7 +21,6 @@ from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.estimators.existing.models import known_classes
 from transfer_cvx.estimators.frames import Input
 from transfer_cvx.estimators.single import OneTarget
-from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.fit import Fit
 
 
@@ -51,7 +50,7 @@ class _Likelihood(OneTarget):
 
     def _fit_apart(self, source: GivenSources, target: Sample) -> Fit:
         domains = self._given(source, target)
-        return pipeline.fit(domains, self._settings(domains))
+        return self._fitted(domains, self._settings(domains))
 
 
 class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):

@@ -11,7 +11,6 @@ from transfer_cvx.data.domains import Given, GivenSources, named_sources
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.sources import Sources
 
@@ -44,6 +43,10 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
     source_model : model, list or mapping of models, or None
         An existing model to start from: `Coefficients`, one of ours, any fitted predictor or
         function of X, or an unfitted estimator to cross-fit on the sources' rows.
+    log_y : bool
+        Fit log y, for a positive y whose errors grow with its size, such as a price. Predictions
+        are means of y. They, their intervals and `expected_error_` are in y's units; coefficients
+        and the certificate are of log y.
 
     Attributes
     ----------
@@ -86,6 +89,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
         bounds: Any = None,
         constraints: Any = None,
         source_model: Any = None,
+        log_y: bool = False,
     ) -> None:
         self.method = method
         self.tau = tau
@@ -96,6 +100,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
         self.bounds = bounds
         self.constraints = constraints
         self.source_model = source_model
+        self.log_y = log_y
 
     def fit(
         self,
@@ -145,7 +150,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
             the source's fit alone (Remark 8).
         """
         domains = self._given(source, target)
-        return self._store(pipeline.fit(domains, self._settings(domains)))
+        return self._store(self._fitted(domains, self._settings(domains)))
 
     def fit_targets(self, source: GivenSources, targets: Mapping[Name, Given]) -> dict[Name, Self]:
         """One fitted copy of this estimator for each target. Work on the source is shared."""
@@ -158,7 +163,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
                 settings = self._settings(domains)
                 if sources and domains.feature_names not in reduced:
                     reduced[domains.feature_names] = Sources.of(domains, settings)
-                result = pipeline.fit(domains, settings, reduced.get(domains.feature_names))
+                result = self._fitted(domains, settings, reduced.get(domains.feature_names))
             except ValueError as error:
                 raise ValueError(f"Target {name!r}: {error}") from error
             models[name] = self.from_result(result, **params)

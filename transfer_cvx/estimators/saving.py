@@ -59,7 +59,7 @@ def load_model(path: FilePath, source_model: Any = None) -> Any:
         "poisson": TransferPoissonRegressor,
     }
     if fit.family:
-        del parameters["calibration"]
+        del parameters["calibration"], parameters["log_y"]
     model = kinds[fit.certificate.family].from_result(fit, **parameters)
     if source_model is not None:
         model.source_model, event = source_model, (fit.classes or (0, 1))[1]

@@ -13,6 +13,7 @@ from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.encoding import terms_of
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.published import Published
+from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.estimators.existing.linear import as_stated
@@ -29,6 +30,7 @@ from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
 from transfer_cvx.linear.summary import FitSummary
 
 
@@ -37,6 +39,7 @@ class OneTarget(LinearEstimator):
 
     _family: ClassVar[str] = "gaussian"
     source_model: Any
+    log_y: bool = False
     predictors_: dict[str, Predictor]
 
     def coef_interval(self, level: float = 0.95) -> Array:
@@ -86,16 +89,23 @@ class OneTarget(LinearEstimator):
     def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
         domains = Domains.split(self._sample(given), given.labels["sample_domain"], self.target)
         settings, predictors = self._settings(domains, given), dict[str, Predictor]()
-        if self.source_model is not None:
+        if self.log_y:
+            domains = self._with_stated(domains.on_scale(True), self._respelt(given))
+        elif self.source_model is not None:
             family, event = family_named(self._family), (classes or (0, 1))[1]
             domains, predictors = with_models(
                 domains, self._respelt(given), given.raw, family, event
             )
-        result = pipeline.fit(domains, replace(settings, predictors=len(predictors)))
+        result = self._fitted(domains, replace(settings, predictors=len(predictors)))
         self._store(
             replace(result, encoding=given.encoding, classes=classes, predictors=tuple(predictors))
         )
         self.predictors_ = predictors
+
+    def _fitted(self, domains: Domains, settings: Settings, sources: Sources | None = None) -> Fit:
+        """With the features' ranges if they have names, as `transfer-cvx predict` needs."""
+        result = pipeline.fit(domains, settings, sources)
+        return replace(result, ranges=ranges_of(domains.every)) if domains.feature_names else result
 
     def _named_features(self, X: Any) -> Named:
         models = named_models(self.source_model).values()
@@ -114,12 +124,19 @@ class OneTarget(LinearEstimator):
 
     def _given(self, source: GivenSources, target: Given | Sample | None) -> Domains:
         """Domains given apart, with the source models, which must then be linear."""
-        domains, family = Domains.given(source, target), family_named(self._family)
+        domains = Domains.given(source, target).on_scale(self.log_y)
+        return self._with_stated(domains, self.source_model)
+
+    def _with_stated(self, domains: Domains, given: Any) -> Domains:
+        columns, family = (domains.feature_names, domains.n_features), family_named(self._family)
         models: dict[Hashable, Published] = {}
-        for name, model in named_models(self.source_model).items():
-            if not (stated := as_stated(model, domains.feature_names, domains.n_features, family)):
+        for name, model in named_models(given).items():
+            if not (stated := as_stated(model, *columns, family, self.log_y)):
                 raise ValueError(
-                    "Only fit takes this source_model; give it as Coefficients, or use fit."
+                    "With log_y=True, source_model must be Coefficients of log y, or a model "
+                    "fitted with log_y=True. Add the logarithm of another's predictions to X."
+                    if self.log_y
+                    else "Only fit takes this source_model; give it as Coefficients, or use fit."
                 )
             models[name] = stated
         return replace(domains, models=models)

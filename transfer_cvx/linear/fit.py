@@ -28,6 +28,7 @@ from transfer_cvx.linear import narrow
 from transfer_cvx.linear.account import Account, Background
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.posterior import LowRank, Posterior, either_side, t_quantile
 from transfer_cvx.linear.quadratic import Quadratic
@@ -69,6 +70,8 @@ class Fit:
     `classes` are a yes/no outcome's two values, and `exposure` names a count's column of those.
     The last features may be the linear predictors of outside models, which `predictors` names.
     `basis` is the `account`, or what that is worked out from.
+    With a `log_scale`, all is of log y but predictions, their intervals and the account's errors.
+    `suggests_log` says that y plainly calls for one. `ranges` (2, d) are those of named features.
     `X`, below, has passed `check_features` and has the fitted columns in order.
     """
 
@@ -86,6 +89,9 @@ class Fit:
     exposure: str | None = None
     predictors: tuple[str, ...] = ()
     basis: Compared | Background | Account | None = None
+    log_scale: LogScale | None = None
+    suggests_log: bool = False
+    ranges: Array | None = None
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -119,7 +125,8 @@ class Fit:
                 size, gain = len(posterior.mean), frame.y_unit**2
                 root = self.target_set.root.T if self.target_set else np.zeros((size, 0))
                 basis = Background(LowRank(root, np.zeros(size)), posterior.noise * gain, gain)
-            return Account.of(self._weighed, posterior.mean, frame, basis)
+            account = Account.of(self._weighed, posterior.mean, frame, basis)
+        return self.log_scale.account(account) if self.log_scale else account
 
     @property
     def family(self) -> Family | None:
@@ -148,7 +155,8 @@ class Fit:
 
     def predict(self, X: Any, offset: Array | float = 0.0) -> Array:
         """The expected response."""
-        return self._mean(self.linear_predictor(X) + offset)
+        shift = self.log_scale.shift if self.log_scale else 0.0
+        return self._mean(self.linear_predictor(X) + (offset + shift))
 
     def linear_predictor(self, X: Any) -> Array:
         with np.errstate(invalid="ignore"):
@@ -170,6 +178,9 @@ class Fit:
         return self._mean(either_side(center, t_quantile(posterior.dof, level) * scale))
 
     def _mean(self, eta: Array) -> Array:
+        if self.log_scale:
+            with np.errstate(over="ignore"):
+                return np.exp(eta)
         return family.mean(eta) if (family := self.family) else eta
 
     def coef_interval(self, level: float) -> Array:

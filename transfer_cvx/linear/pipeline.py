@@ -24,6 +24,7 @@ from transfer_cvx.linear.assembly import assemble, compare_sources, compared, po
 from transfer_cvx.linear.certificate import Evidence, SourceReport
 from transfer_cvx.linear.fit import Fit, Unweighed
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.log_scale import LogScale, calls_for_log
 from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import mix
@@ -47,6 +48,16 @@ def fit(domains: Domains, settings: Settings, sources: Sources | None = None) ->
         )
     if family := family_named(settings.family):
         return glm.fit(domains, settings, family)
+    result = _least_squares(domains, settings, sources)
+    if settings.log_y:
+        with blas_threads_for(domains.n_features):
+            return replace(result, log_scale=LogScale.of(result, domains))
+    if domains.target_rows and calls_for_log(result, domains.target_rows):
+        return replace(result, suggests_log=True)
+    return result
+
+
+def _least_squares(domains: Domains, settings: Settings, sources: Sources | None) -> Fit:
     route, intercept = choose_route(domains, settings), bool(settings.fit_intercept)
     if not route.forms_sets:
         return _without_sets(domains, settings, route)

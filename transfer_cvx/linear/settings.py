@@ -21,6 +21,8 @@ class Settings:
     family: str = "gaussian"
     # This many features, the last, are outside models' predictions, which no constraint covers.
     predictors: int = 0
+    # Whether the domains hold log y, and the fit answers in the units of y.
+    log_y: bool = False
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, get_args(Method))
@@ -29,6 +31,7 @@ class Settings:
             check_choice("calibration", self.calibration, get_args(Calibration))
         check_choice("solver", self.solver, get_args(SolverName))
         check_choice("fit_intercept", self.fit_intercept, (True, False))
+        check_choice("log_y", self.log_y, (True, False))
 
     @property
     def calibration_name(self) -> str:

@@ -43,6 +43,7 @@ class Roles:
     exposure: str | None = None
     family: str | None = None
     predictions: tuple[str, ...] = ()
+    log_y: bool = False
 
     @property
     def structure(self) -> list[str]:

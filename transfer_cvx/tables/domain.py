@@ -59,10 +59,11 @@ class EncodedDomain:
         means = zip(self.terms, self.mean, strict=True)
         return [term.column for term, mean in means if term.level == GAP and mean > 1 - CONSTANT]
 
-    def moments(self, family: str = "gaussian") -> Moments:
+    def moments(self, family: str = "gaussian", log_y: bool = False) -> Moments:
         data = self.data
         if isinstance(data, Rows):
-            data = Moments.from_arrays(*data, family=family)
+            rows = data._replace(y=np.exp(data.y)) if log_y else data
+            data = Moments.from_arrays(*rows, family=family, log_y=log_y)
         return replace(data, feature_names=tuple(term.name for term in self.terms))
 
     def dense(self) -> "EncodedDomain":
@@ -118,11 +119,11 @@ class EncodedDomain:
         probe = Probe(replace(rows, X=as_dense(rows.X)), numbers[kept], count)
         return replace(self, probe=probe)
 
-    def judged(self) -> "EncodedDomain":
+    def judged(self, log_y: bool = False) -> "EncodedDomain":
         """The domain with what its probe shows of the errors, in place of the probe."""
         if not (self.probe and isinstance(self.data, Moments)):
             return self
-        return replace(self, data=self.data.judged_by(self.probe), probe=None)
+        return replace(self, data=replace(self.data, log_y=log_y).judged_by(self.probe), probe=None)
 
 
 def check_limit(features: int) -> None:

@@ -1,7 +1,8 @@
-"""A table written out again as CSV, with new numeric columns."""
+"""A table written out again with new columns, in the format that its name asks for."""
 
 import gzip
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from transfer_cvx._typing import Array
-from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, split_sheet
+from transfer_cvx.tables.formats import PARQUET, TYPED, UNREAD, WORKBOOKS, scan, split_sheet
 from transfer_cvx.tables.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
 from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.typed_export import check_sheet, with_types, write_parquet, write_workbook
 
 
 class Export:
@@ -32,8 +33,15 @@ class Export:
             sys.stdout.buffer.flush()
             return
         name = split_sheet(Path(path))[0].name.lower()
+        if Path(path).name.lower().endswith((*PARQUET, ".xlsx")):
+            with atomic_path(path) as scratch, tempfile.TemporaryDirectory() as folder:
+                yield (typed := _TypedExport(Path(folder), name.endswith(".xlsx"), added))
+                typed.finish(scratch)
+            return
         if name.endswith((*TYPED, *WORKBOOKS, *UNREAD, ".json")):
-            raise ValueError(f"cannot write {path}: predictions go to .csv or .tsv, also with .gz")
+            raise ValueError(
+                f"cannot write {path}: predictions go to .csv or .tsv, .xlsx or .parquet"
+            )
         with atomic_path(path) as scratch, ExitStack() as stack:
             stream: Any = stack.enter_context(scratch.open("wb"))
             if name.endswith(".gz"):
@@ -46,8 +54,7 @@ class Export:
             raise ValueError(f"{table.path} already has a column {taken[0]!r}; use --name")
         if self._names is None:
             self._names, self._places = table.header, list(map(str, range(len(table.header))))
-            header = [name or None for name in (*table.header, *self._added)]
-            self._emit(_defused(pl.DataFrame([header], orient="row").cast(pl.String)))
+            self._start([*table.header, *self._added])
         elif len(table.header) != len(self._names):
             raise ValueError(f"{table.path} has other columns than the first file; run it apart")
         elif table.header == self._names:
@@ -55,18 +62,60 @@ class Export:
         else:
             self._places = [table.place(n) if n else str(at) for at, n in enumerate(self._names)]
 
-    def write(self, frame: pl.DataFrame, values: Array) -> None:
-        numbers = pl.DataFrame(values, orient="row").fill_nan(None)
-        self._emit(_defused(frame[self._places]).hstack(numbers))
+    def write(self, frame: pl.DataFrame, added: pl.DataFrame) -> None:
+        rows = frame[self._places].hstack(added)
+        rows.columns = list(map(str, range(rows.width)))
+        self._emit(rows)
+
+    def _start(self, header: list[str]) -> None:
+        self._emit(pl.DataFrame([[name or None for name in header]], orient="row").cast(pl.String))
 
     def _emit(self, frame: pl.DataFrame) -> None:
         self._stream.write(
-            frame.write_csv(include_header=False, separator=self._separator).encode()
+            _defused(frame).write_csv(include_header=False, separator=self._separator).encode()
         )
 
 
+class _TypedExport(Export):
+    """Keeps the rows in `folder`, since a column's type is known only once all have been read."""
+
+    def __init__(self, folder: Path, is_sheet: bool, added: Sequence[str]) -> None:
+        super().__init__(None, "", added)
+        self._folder, self._is_sheet, self._rows = folder, is_sheet, 0
+        self._parts: list[Path] = []
+        self._stored: dict[str, pl.DataType] | None = None
+
+    def begin(self, table: Table) -> None:
+        super().begin(table)
+        own = {}
+        if table.path.name.lower().endswith(TYPED):
+            kinds = scan(table.path).collect_schema().dtypes()
+            own = {str(at): kinds[int(place)] for at, place in enumerate(self._places)}
+        known = own if self._stored is None else self._stored
+        self._stored = {name: kind for name, kind in own.items() if known.get(name) == kind}
+        self._missing = table.options.missing
+        self._decimal = (table.delimiter and table.decimal) or "."
+
+    def _start(self, header: list[str]) -> None:
+        self._header = header
+
+    def _emit(self, frame: pl.DataFrame) -> None:
+        self._rows += frame.height
+        if self._is_sheet:
+            check_sheet(self._rows, frame.width)
+        self._parts.append(self._folder / str(len(self._parts)))
+        frame.write_ipc(self._parts[-1], compression="lz4")
+
+    def finish(self, path: Path) -> None:
+        rows = pl.LazyFrame(schema=dict.fromkeys(map(str, range(len(self._header))), pl.String))
+        if self._parts:
+            rows = pl.scan_ipc(self._parts, glob=False)
+        rows = with_types(rows, self._stored or {}, self._missing, self._decimal)
+        (write_workbook if self._is_sheet else write_parquet)(rows, self._header, path)
+
+
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:
-    """`spreadsheet_safe` for every cell."""
-    cells = pl.all()
+    """`spreadsheet_safe` for every cell of text."""
+    cells = pl.col(pl.String)
     formula = cells.str.contains(FORMULA) & ~cells.str.contains(SIGNED_NUMBER)
-    return frame.select(pl.when(formula).then(cells.str.replace("^", "'")).otherwise(cells))
+    return frame.with_columns(pl.when(formula).then(cells.str.replace("^", "'")).otherwise(cells))

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from transfer_cvx.data.domains import Domains, named_sources
 from transfer_cvx.data.published import Published
 from transfer_cvx.linear import pipeline
@@ -23,7 +25,7 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     sources = {name: outside.beside(one.data, False) for name, one in study.sources.items()}
     domains = Domains.given(sources, outside.beside(study.target.data, True))
     settings = Settings(**parameters, family=study.family, predictors=len(predictors))
-    result = pipeline.fit(replace(domains, models=models), settings)
+    result = pipeline.fit(replace(domains, models=models), replace(settings, log_y=study.log_y))
     return replace(
         result,
         feature_names=study.encoding.names,
@@ -31,6 +33,9 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
         classes=study.classes,
         exposure=study.exposure,
         predictors=predictors,
+        ranges=None
+        if study.ranges is None
+        else np.pad(study.ranges, ((0, 0), (0, len(predictors))), constant_values=np.nan),
     )
 
 
@@ -43,4 +48,5 @@ def fit_every_domain(study: Study, tau: float) -> GroupFit:
         feature_names=study.encoding.names,
         encoding=study.encoding,
         domain_column=study.domain,
+        ranges=study.ranges,
     )

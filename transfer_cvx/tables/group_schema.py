@@ -80,6 +80,7 @@ KEYS: dict[type, dict[str, str]] = {
         "expected_errors": "errors",
         "tau": "tau",
         "encoding": "encoding",
+        "ranges": "ranges",
     },
 }
 converter.register_unstructure_hook(Label, _write_label)
@@ -121,5 +122,7 @@ def _check(fit: GroupFit) -> None:
         raise ValueError("the labels, certificates and posteriors differ in size")
     if encoding and not (d,) == (len(encoding.terms),) == encoding.means.shape:
         raise ValueError("the encoding does not match the coefficients")
+    if fit.ranges is not None and fit.ranges.shape != (2, d):
+        raise ValueError("the ranges do not match the coefficients")
     if fit.feature_names and len(fit.feature_names) != d:
         raise ValueError("the names do not match the coefficients")

@@ -112,7 +112,7 @@ def migrate(document: Document) -> Document:
         if document["encoding"] is not None:
             document["parameters"] = COMMAND_PARAMETERS | document["parameters"]
             document["encoding"] = document["encoding"] | {"by_meaning": False}
-        document["parameters"] = document["parameters"] | {"source_model": None}
+        document["parameters"] = document["parameters"] | {"source_model": None, "log_y": False}
         document["result"] = _result(document["result"], document["parameters"])
     else:  # its rows were taken to be independent
         errors = {
@@ -123,6 +123,7 @@ def migrate(document: Document) -> Document:
             "quiet": [1.0] * 5,
         }
         document["moments"] = document["moments"] | {"errors": errors, "family": "gaussian"}
+        document["moments"] |= {"log_y": False, "shape": []}
         document |= {"classes": None, "exposure": None}
     return document
 
@@ -150,6 +151,9 @@ def _result(old: Document, parameters: Document) -> Document:
         "exposure": None,
         "predictors": (),
         "account": None,
+        "log_scale": None,
+        "suggests_log": False,
+        "ranges": None,
         "target_set": sets.target.ellipsoid() if sets else None,
         "source_set": sets.source.ellipsoid() if sets and sets.source else None,
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, meaning
+from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import FEW, Roles
 from transfer_cvx.tables.profile import Profile
@@ -30,6 +31,7 @@ class Outcome:
     family: str
     exposure: str | None = None
     zero_or_one: bool = False
+    log_y: bool = False
     _seen: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -41,7 +43,24 @@ class Outcome:
         words = any(map(_holds_words, profiles)) and all(p.distinct <= FEW for p in profiles)
         implied = "poisson" if roles.exposure else "binomial" if words else "gaussian"
         unasked = roles.family is None and implied == "gaussian"
-        return cls(roles.y, roles.family or implied, roles.exposure, unasked)
+        family = roles.family or implied
+        if roles.log_y and family != "gaussian":
+            raise ValueError(f"--log-y goes with least squares, but {roles.y!r} is {family} here")
+        if roles.log_y and roles.predictions:
+            raise ValueError(
+                "--source-prediction does not go with --log-y; "
+                "add the logarithm of the predictions as a feature"
+            )
+        return cls(roles.y, family, roles.exposure, unasked and not roles.log_y, roles.log_y)
+
+    def on_scale(self, batch: Batch, rows: Rows, used: Any) -> Rows:
+        """The rows with log y, if that was asked for. y must then be positive where `used`."""
+        if not self.log_y:
+            return rows
+        if (wrong := (rows.y <= 0) & used).any():
+            problem = "has no logarithm; remove the row, or use --family poisson, not --log-y"
+            raise batch.error(self.column, int(wrong.argmax()), problem)
+        return rows._replace(y=np.log(np.where(rows.y > 0, rows.y, np.nan)))
 
     def read(self, batch: Batch) -> Array:
         """y, with NaN where it is missing."""
@@ -88,6 +107,11 @@ class Outcome:
             raise ValueError(
                 f"{origin} was made for the {family} family, but this fit is {self.family}; "
                 "give the same --family to summarize and here"
+            )
+        if summary.moments.log_y != self.log_y:
+            raise ValueError(
+                f"{origin} was made {'without' if self.log_y else 'with'} --log-y, "
+                "unlike this fit; give it to both or to neither"
             )
         if summary.y is not None and bool(summary.exposure) != bool(self.exposure):
             raise ValueError(

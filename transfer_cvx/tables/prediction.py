@@ -1,11 +1,12 @@
 """A saved model applied to a table, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
@@ -14,6 +15,7 @@ from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import POISSON
 from transfer_cvx.linear.groups.fit import GroupFit, Places
 from transfer_cvx.tables.batches import Batch, batches
+from transfer_cvx.tables.far import Limits
 from transfer_cvx.tables.output import FilePath
 from transfer_cvx.tables.outside import linear_predictors
 from transfer_cvx.tables.reading import Progress, ReadOptions, Table
@@ -25,17 +27,30 @@ from transfer_cvx.tables.text import label
 class Predicted:
     """A batch with its predictions, followed by interval ends if they were asked for.
 
-    The `notes` among its rows have NaN.
+    The `notes` among its rows have NaN. `far` marks each row's numeric features that lie far
+    outside the data that the model saw.
     """
 
     frame: pl.DataFrame
     values: Array
+    far: NDArray[np.bool_]
     incomplete: int
     unseen: int
     new_domain: int
     notes: int = 0
     unexposed: int = 0
     unpredicted: int = 0
+
+    def columns(self, features: Sequence[str] | None) -> pl.DataFrame:
+        """The values and, given the numeric `features`, the names of each row's far ones."""
+        added = pl.DataFrame(self.values, orient="row").fill_nan(None)
+        if features is None:
+            return added
+        rows, places = np.nonzero(self.far)
+        found = pl.DataFrame({"row": rows, "name": pl.Series(features).gather(places)})
+        found = found.group_by("row").agg(pl.col("name").str.join("; "))
+        blank = pl.repeat(None, added.height, dtype=pl.String, eager=True)
+        return added.with_columns(far=blank.scatter(found["row"], found["name"]))
 
 
 class Predictor:
@@ -56,6 +71,7 @@ class Predictor:
         unknown = np.full(len(names), np.nan)
         self.fills_gaps = self.result.encoding is not None
         self.encoding = self.result.encoding or Encoding("", tuple(map(Term, names)), unknown)
+        self._limits = Limits.of(self.result, self.encoding)
         self.domain, self._places = domain, {}
         if isinstance(self.result, GroupFit):
             self.domain, labels = domain or self.result.domain_column, self.result.labels
@@ -105,22 +121,36 @@ class Predictor:
             )
         return table
 
+    def finds_far(self, table: Table) -> bool:
+        """Whether any row is far outside the data that the model saw."""
+        names, first = self.encoding.columns.numbers, self._first_column(table)
+        if np.isnan(self._limits.low).all():
+            return False
+        rows = (read.without_notes(names, first) for read in batches(table, names))
+        return any(self._limits.passed(b.numbers(names)).any() for b in rows if b.frame.height)
+
+    def _first_column(self, table: Table) -> set[str]:
+        """The known categories of the table's first column, which are not notes."""
+        known = (*self.encoding.terms, *self.encoding.baselines)
+        if self.domain and table.place(self.domain) == "0":
+            return set(self._places)
+        return {term.level for term in known if term.level and table.place(term.column) == "0"}
+
     def run(
         self, table: Table, level: float | None, progress: Progress = None
     ) -> Iterator[Predicted]:
-        known = (*self.encoding.terms, *self.encoding.baselines)
-        first = {term.level for term in known if term.level and table.place(term.column) == "0"}
-        if self.domain and table.place(self.domain) == "0":
-            first = set(self._places)
+        first = self._first_column(table)
         for read in batches(table, progress=progress):
             batch = read.without_notes(self.encoding.columns.numbers, first)
             values = np.full((read.frame.height, 1 if level is None else 3), np.nan)
+            far = np.zeros((len(values), len(self._limits.low)), bool)
             notes = read.frame.height - batch.frame.height
             if not batch.frame.height:
-                yield Predicted(read.frame, values, 0, 0, 0, notes)
+                yield Predicted(read.frame, values, far, 0, 0, 0, notes)
                 continue
             cells = batch.cells(self.encoding.columns)
             rows, unseen, places = batch.places, 0, self._places_of(batch)
+            far[rows] = self._limits.passed(cells.numbers)
             outside = linear_predictors(batch, self.outside, self._family)
             for span in spans(len(cells), len(self.encoding.terms)):
                 X, new = self.encoding.features(cells[span], self._own_means(places[span]))
@@ -134,6 +164,7 @@ class Predictor:
             yield Predicted(
                 read.frame,
                 values,
+                far,
                 incomplete,
                 unseen,
                 strangers,

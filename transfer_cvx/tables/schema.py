@@ -14,6 +14,7 @@ from transfer_cvx.data.cells import Term
 from transfer_cvx.data.encoding import Encoding, terms_of
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.family import family_named
+from transfer_cvx.data.logarithm import SPREADS
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -22,6 +23,7 @@ from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate, SourceReport
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.tables.bounds import by_position
 from transfer_cvx.tables.documents import Document, converter, declare, entry, number
@@ -39,6 +41,7 @@ PARAMETERS = (
     "bounds",
     "constraints",
     "source_model",
+    "log_y",
 )
 
 
@@ -60,6 +63,8 @@ class Summary:
         named = {len(names) for names in (self.terms, moments.feature_names) if names}
         if (moments.mean.ndim, moments.scatter.shape) != (1, (size, size)) or named - {size - 1}:
             raise ValueError("the names, mean and scatter differ in size")
+        if len(moments.shape) not in (0, len(SPREADS)):
+            raise ValueError("the errors' shape has the wrong length")
         totals = np.array([moments.count, moments.weight, moments.weight_squared], float)
         if (
             totals.min() <= 0
@@ -83,7 +88,11 @@ KEYS: dict[type, dict[str, str]] = {
         "exposure": "exposure",
         "predictors": "predictors",
         "account": "basis",
+        "log_scale": "log_scale",
+        "suggests_log": "suggests_log",
+        "ranges": "ranges",
     },
+    LogScale: {"shift": "shift", "size": "size", "shape": "shape"},
     Account: {
         "expected_error": "expected_error",
         "error_alone": "error_alone",
@@ -159,6 +168,8 @@ KEYS: dict[type, dict[str, str]] = {
         "feature_names": "feature_names",
         "errors": "errors",
         "family": "family",
+        "log_y": "log_y",
+        "shape": "shape",
     },
     ErrorProfile: {
         "inflation": "inflation",
@@ -238,6 +249,8 @@ def _check(fit: Fit) -> None:
     others = (fit.basis.source, fit.basis.alone) if isinstance(fit.basis, Account) else ()
     if any({other.coef.shape, other.error.shape} != {coef.shape} for other in others if other):
         raise ValueError("the account does not match the coefficients")
+    if fit.ranges is not None and fit.ranges.shape != (2, len(coef)):
+        raise ValueError("the ranges do not match the coefficients")
     shapes = set()
     for region in filter(None, (fit.target_set, fit.source_set)):
         shapes |= {region.center.shape, region.root.shape[1:]}

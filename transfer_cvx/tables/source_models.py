@@ -40,7 +40,14 @@ class SourceModel:
         names = encoding.names
         return self.published.over(self.features.names_in(encoding), names, len(names))
 
-    def check_outcome(self, name: str, family: str, classes: tuple[Any, ...] | None) -> None:
+    def check_outcome(
+        self, name: str, family: str, classes: tuple[Any, ...] | None, log_y: bool
+    ) -> None:
+        if self.fit and bool(self.fit.log_scale) != log_y:
+            raise ValueError(
+                f"{name} was fitted {'without' if log_y else 'with'} --log-y, unlike this fit; "
+                "give it to both or to neither"
+            )
         if self.fit and (own := self.fit.certificate.family) != family:
             raise ValueError(f"{name} is a {own} model, but this fit is {family}; see --family")
         theirs = self.fit.classes if self.fit else None

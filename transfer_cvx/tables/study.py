@@ -9,11 +9,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, Columns, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import MAX_DOMAINS
+from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.published import Published
+from transfer_cvx.data.ranges import ranges_of, union
 from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.alignment import align, merged_spellings, reconcile, refilled
 from transfer_cvx.tables.batches import Batch
@@ -43,6 +46,7 @@ class Study:
     Under the binomial `family`, y is 1 for the second of `classes`. `exposure` names a column, and
     `zero_or_one` marks a y of those numbers alone that is taken by least squares unasked.
     Existing linear `models` are in the encoding's terms; others' predictions are `outside` it.
+    With `log_y`, the domains hold log y. `ranges` are those of the numeric terms, and else NaN.
     """
 
     encoding: Encoding
@@ -61,6 +65,8 @@ class Study:
     zero_or_one: bool = False
     models: dict[str, Published] = field(default_factory=dict)
     outside: Outside = field(default_factory=Outside)
+    log_y: bool = False
+    ranges: Array | None = None
 
     @property
     def target(self) -> EncodedDomain:
@@ -85,6 +91,7 @@ class Reader:
     progress: Progress = None
     findings: Findings = field(default_factory=Findings)
     models: Mapping[str, SourceModel] = field(default_factory=dict)
+    _ranges: list[Array] = field(default_factory=list)  # of the numeric columns, once any are read
 
     def separate(self, sources: Sequence[str], target: str) -> Study:
         """A study of one target table and of sources that are tables or moments files."""
@@ -118,6 +125,9 @@ class Reader:
             domains[name] = _adopt(summary, columns, name)
         reread = partial(self._reread, files, columns, outcome)
         study = self._study(domains, target, columns, outcome, tables[target], reread)
+        unread = [d for name in summaries if isinstance(d := study.domains[name].data, Moments)]
+        if unread and study.ranges is not None:
+            study = replace(study, ranges=union([study.ranges, ranges_of(unread)]))
         return replace(study, outside=outside)
 
     def together(self, names: Sequence[str], target_label: str | None) -> Study:
@@ -210,7 +220,7 @@ class Reader:
         encoding = Encoding(response, domain.terms, domain.mean, by_meaning=False)
         reread = partial(self._reread, {"": paths}, columns, outcome)
         domain = _completed({"": domain}, encoding, outcome, reread)[""]
-        moments = domain.moments(outcome.family)
+        moments = domain.moments(outcome.family, outcome.log_y)
         summary = Summary(
             moments, response, domain.terms, domain.counts, outcome.classes, outcome.exposure
         )
@@ -252,7 +262,13 @@ class Reader:
         times: Times | None,
     ) -> Iterator[tuple[Batch, Rows]]:
         tables = chain([first], map(self._open, paths[1:]))
-        return labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
+        read = labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
+        for batch, rows in read:
+            used = usable(rows)
+            numbers = rows.X.numbers if used.all() else rows.X.numbers[used]
+            ends = np.array([end.reduce(numbers, initial=np.nan) for end in (np.fmin, np.fmax)])
+            self._ranges[:] = [union([*self._ranges, ends])]
+            yield batch, outcome.on_scale(batch, rows, used)
 
     def _again(
         self, paths: Sequence[Path], columns: Columns, outcome: Outcome
@@ -294,7 +310,7 @@ class Reader:
             first.spelling(self.roles.y), order, domains, target, chosen, self._inherited
         )
         for name, model in self.models.items():
-            model.check_outcome(name, outcome.family, outcome.classes)
+            model.check_outcome(name, outcome.family, outcome.classes, outcome.log_y)
         if target is not None:
             domains[target] = refilled(domains[target], encoding)
         terms = encoding.terms
@@ -309,8 +325,11 @@ class Reader:
         time = self.roles.time and first.spelling(self.roles.time)
         study = Study(encoding, aligned, target, left_out, group=columns.group, time=time)
         merged = merged_spellings(self.findings.spellings, encoding)
+        seen = dict(zip(map(Term, columns.numbers), self._ranges[0].T, strict=True))
         return replace(
             study,
+            log_y=outcome.log_y,
+            ranges=np.transpose([seen.get(term, [np.nan, np.nan]) for term in terms]),
             notes=dict(self.findings.notes),
             merged=merged,
             family=outcome.family,
@@ -326,7 +345,7 @@ def _completed(
 ) -> dict[str, EncodedDomain]:
     """The domains as a fit takes them: as rows, or as the judged moments of their family."""
     if (family := family_named(outcome.family)) is None:
-        return {name: domain.judged() for name, domain in domains.items()}
+        return {name: domain.judged(outcome.log_y) for name, domain in domains.items()}
     if outcome.is_reversed:
         domains = {name: domain.reversed() for name, domain in domains.items()}
     return domains | expanded(domains, encoding, family, reread)

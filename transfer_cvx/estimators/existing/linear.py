@@ -20,16 +20,24 @@ CHECKED_ROWS = 50
 
 
 def as_stated(
-    model: Any, names: Sequence[str] | None, n_features: int, family: Family | None
+    model: Any,
+    names: Sequence[str] | None,
+    n_features: int,
+    family: Family | None,
+    log_y: bool = False,
 ) -> Published | None:
     """`model` in these columns, if it says itself that it is linear in them for this family."""
     if isinstance(model, Coefficients):
         return model.over(names, n_features)
     if isinstance(fit := getattr(model, "result_", None), Fit):
-        if fit.family is not family or fit.predictors:
+        if fit.family is not family or fit.predictors or bool(fit.log_scale) != log_y:
             return None
         return fit.published().over(fit.feature_names, names, n_features)
-    if hasattr(model, "params") and hasattr(getattr(model, "model", None), "exog_names"):
+    if (
+        not log_y
+        and hasattr(model, "params")
+        and hasattr(getattr(model, "model", None), "exog_names")
+    ):
         return _of_statsmodels(model, names, n_features, family)
     return None
 

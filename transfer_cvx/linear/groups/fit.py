@@ -66,6 +66,7 @@ class GroupFit:
     feature_names: tuple[str, ...] | None = None
     encoding: Encoding | None = None
     domain_column: str | None = None
+    ranges: Array | None = None
 
     @property
     def coef(self) -> Array:

@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from transfer_cvx import Coefficients, Moments, Rows, TransferRegressor, load_model, save_model
+
+SLOPES = np.array([0.5, -0.3, 0.2])
+
+
+def prices(rng, n, spread=0.5, skewed=False):
+    """Features, y, and the mean of y."""
+    X = rng.normal(size=(n, 3))
+    errors = spread * (rng.exponential(size=n) - 1 if skewed else rng.normal(size=n))
+    factor = np.exp(-spread) / (1 - spread) if skewed else np.exp(spread**2 / 2)
+    return X, np.exp(10 + X @ SLOPES + errors), np.exp(10 + X @ SLOPES) * factor
+
+
+def fitted(rng, rows=40, **errors):
+    X, y, _ = prices(rng, 2000 + rows, **errors)
+    domain = np.repeat([1, -1], [2000, rows])
+    return TransferRegressor(log_y=True).fit(X, y, sample_domain=domain)
+
+
+def test_intervals_and_the_expected_error_are_in_the_units_of_y():
+    rng = np.random.default_rng(0)
+    model, (X, y, _) = fitted(rng, 400), prices(rng, 50_000)
+    lower, upper = model.predict_interval(X, 0.9).T
+    assert np.mean((lower < y) & (y < upper)) == pytest.approx(0.9, abs=0.03)
+    actual = np.sqrt(np.mean((y - model.predict(X)) ** 2))
+    assert model.expected_error_ == pytest.approx(actual, rel=0.15)
+    assert 1 <= model.result_.account.error_alone / model.expected_error_ < 1.1
+
+
+@pytest.mark.parametrize("summarised", [False, True])
+def test_the_source_lends_the_skew_of_its_errors(summarised):
+    rng = np.random.default_rng(1)
+    X, y, _ = prices(rng, 8000, skewed=True)
+    source = Moments.from_arrays(X, y, log_y=True) if summarised else Rows(X, y)
+    models = TransferRegressor(log_y=True).fit_targets(
+        source, {k: Rows(*prices(rng, 20, skewed=True)[:2]) for k in range(60)}
+    )
+    excess = [
+        (fit := m.result_).log_scale.shift - fit.posterior.noise * fit.frame.y_unit**2 / 2
+        for m in models.values()
+    ]
+    assert np.mean(excess) == pytest.approx(np.log(2) - 0.5 - 0.125, abs=0.025)
+
+
+def test_means_allow_for_the_variance_of_least_squares():
+    rng = np.random.default_rng(2)
+    X, _, mean = prices(rng, 500, 0.8)
+    fits = (TransferRegressor(log_y=True).fit(*prices(rng, 16, 0.8)[:2]) for _ in range(400))
+    assert np.mean([m.predict(X) / mean for m in fits]) == pytest.approx(1, abs=0.06)
+
+
+def test_a_saved_model_answers_alike(tmp_path):
+    rng = np.random.default_rng(3)
+    model, X = fitted(rng), rng.normal(size=(5, 3))
+    save_model(model, tmp_path / "m.json")
+    again = load_model(tmp_path / "m.json")
+    assert again.log_y
+    assert again.predict(X) == pytest.approx(model.predict(X))
+    assert again.predict_interval(X) == pytest.approx(model.predict_interval(X))
+    assert again.expected_error_ == pytest.approx(model.expected_error_)
+
+
+def test_the_other_scale_is_refused():
+    X, y, _ = prices(np.random.default_rng(4), 50)
+    plain, logs = Moments.from_arrays(X, y), Moments.from_arrays(X, y, log_y=True)
+    with pytest.raises(ValueError, match="y > 0, but row 49 has 0"):
+        TransferRegressor(log_y=True).fit(X, np.append(y[:-1], 0))
+    with pytest.raises(ValueError, match="made with log_y=False"):
+        TransferRegressor(log_y=True).fit_moments(plain, Rows(X, y))
+    with pytest.raises(ValueError, match="made with log_y=True"):
+        TransferRegressor().fit_moments(logs, Rows(X, y))
+    with pytest.raises(ValueError, match="cannot be added"):
+        plain + logs
+    with pytest.raises(ValueError, match="fitted with log_y=True"):
+        TransferRegressor(log_y=True, source_model=TransferRegressor().fit(X, y)).fit(X, y)
+
+
+def test_source_models_are_taken_on_their_own_scale():
+    rng = np.random.default_rng(5)
+    old, (X, y, _), (new, _, mean) = fitted(rng, 400), prices(rng, 30, 0.2), prices(rng, 200, 0.2)
+    for model in (
+        TransferRegressor(log_y=True, source_model=old),
+        TransferRegressor(log_y=True, source_model=Coefficients(SLOPES, 10)),
+        TransferRegressor(source_model=old),
+    ):
+        assert np.median(model.fit(X, y).predict(new) / mean) == pytest.approx(1, abs=0.15)
+    assert list(model.model_coef_) == ["model"]
+
+
+def test_logarithms_are_suggested_only_when_errors_multiply():
+    rng = np.random.default_rng(6)
+    X, y, _ = prices(rng, 200)
+    X = pd.DataFrame(X, columns=list("abc"))
+    line = 3 + X @ SLOPES
+    others = [line + rng.normal(size=200) / 4, line + rng.lognormal(size=200), y - y.mean()]
+    found = [TransferRegressor().fit(X, one).result_.suggests_log for one in [y, *others]]
+    assert found == [True, False, False, False]

@@ -1,0 +1,142 @@
+"""From a fit of log y back to y's units, and whether y calls for one. This is ours."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import MAX_FEATURES
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.logarithm import SPREADS, mean_shape, shape_of
+from transfer_cvx.data.moments import Moments, summarise
+from transfer_cvx.data.probe import Probe
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.linear.account import Account
+
+if TYPE_CHECKING:
+    from transfer_cvx.linear.fit import Fit
+
+# For the errors' shape, the sources count as at most this many target rows, and a Gaussian as this.
+SOURCE_ROWS, GAUSSIAN_ROWS = 100.0, 5.0
+# Shapes are read from the largest few sources.
+MOST_SOURCES = 8
+# Logarithms are suggested on at most this many rows, if they gain this many nats in all and on
+# each row, and if errors grow with the prediction by this many standard errors.
+JUDGED_ROWS, GAIN, GAIN_A_ROW, GROWTH = 1000, 5.0, 0.05, 2.0
+SUGGESTION = (
+    "y is positive and its errors grow with its size, so a model of its logarithm is likelier: "
+    "try log_y=True, or --log-y."
+)
+
+
+@dataclass(frozen=True)
+class LogScale:
+    """The mean of y is  exp(linear predictor + shift).
+
+    Attributes
+    ----------
+    shift : float
+        The logarithm of the smearing factor.
+    size : float
+        The root mean square of that mean, over the target's rows.
+    shape : tuple of float
+        Of the errors in log y: see `shape_of`.
+    """
+
+    shift: float
+    size: float
+    shape: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.shape) != len(SPREADS) or not np.isfinite([self.shift, *self.shape]).all():
+            raise ValueError("the smearing factor or the errors' shape is not as expected")
+
+    @classmethod
+    def of(cls, fit: "Fit", domains: Domains) -> "LogScale":
+        """Duan's smearing, with the errors' variance s^2 and their shape estimated apart:
+
+            shift = K(s) - v / 2        K(s) = log mean exp(s z)
+
+        s is the posterior's, since a few rows' own residuals are too small. The fit's variance v
+        raises exp(linear predictor) by v / 2 on average. Slopes that a prior shrinks have paid
+        for theirs, so v is the level's alone unless the fit is least squares.
+        """
+        first, largest = domains.every[0], sorted(domains.sources.values(), key=lambda d: -d.count)
+        largest = largest[:MOST_SOURCES]
+        counts = [float(source.count) for source in largest]
+        theirs = mean_shape([_shape(source) for source in largest], counts)
+        if isinstance(first, Sample):
+            rows = Probe.of(first).rows
+            eta = fit.linear_predictor(rows.X)
+            own, squares = shape_of(rows.y - eta), float((rows.y - eta).var())
+            log_size = eta.max() + math.log(np.exp(2 * (eta - eta.max())).mean()) / 2
+        else:  # as if the linear predictor were Gaussian
+            line, C = np.append(-fit.coef, 1), first.covariance
+            own, squares = first.shape, max(float(line @ C @ line), 0.0)
+            log_size = (
+                fit.intercept + first.mean[:-1] @ fit.coef + fit.coef @ C[:-1, :-1] @ fit.coef
+            )
+        shape = mean_shape(
+            [own, theirs, (0.0,) * len(SPREADS)],
+            [first.count, min(sum(counts), SOURCE_ROWS), GAUSSIAN_ROWS],
+        )
+        noise, variance = squares, 0.0
+        if fit.belief is not None:
+            noise = fit.posterior.noise * fit.frame.y_unit**2
+            plain = not (domains.sources or domains.models) and fit.certificate.route == "narrow"
+            free = fit.frame.rank if plain else fit.frame.first_slope
+            variance = noise * min(free / max(fit.certificate.effective_rows, 1), 1)
+        shift = _cumulant(shape, math.sqrt(noise)) - variance / 2
+        return cls(shift, float(np.exp(log_size + shift)), shape)
+
+    def account(self, logs: Account) -> Account:
+        """With errors in y's units. One of s in log y is  size sqrt(exp(K(2 s) - 2 K(s)) - 1)."""
+
+        def error(s: float) -> float:
+            spread = _cumulant(self.shape, 2 * s) - 2 * _cumulant(self.shape, s)
+            return self.size * math.sqrt(math.expm1(min(max(spread, 0.0), 700.0)))
+
+        alone = logs.error_alone and error(logs.error_alone)
+        return replace(logs, expected_error=error(logs.expected_error), error_alone=alone)
+
+
+def _cumulant(shape: tuple[float, ...], s: float) -> float:
+    """K(s). The shape starts as a multiple of s^3, so it is interpolated as that."""
+    within = min(s, SPREADS[-1])
+    skew = np.interp(within, SPREADS[1:], shape[1:] / SPREADS[1:] ** 3)
+    return float(s**2 / 2 + skew * within**3)
+
+
+def _shape(source: Sample | Moments) -> tuple[float, ...]:
+    """Of a source's residuals about its own fit, if it has rows enough for one."""
+    if isinstance(source, Moments):
+        return source.shape
+    if source.n_features > min(source.count / 2, MAX_FEATURES):
+        return ()
+    rows = Probe.of(source).rows
+    return summarise([rows])[0].shape_on(rows)
+
+
+def calls_for_log(fit: "Fit", target: Sample) -> bool:
+    """Whether log y is plainly likelier than y, each as a quadratic in the fit's prediction.
+
+    By Box and Cox's likelihood, it gains  log(s_y / s_log) - mean(log y)  on each row. Skewed
+    errors alone would pass that test, so they must also grow with the prediction.
+    """
+    if target.count < 10 or not target.y[target.places(slice(None))].min() > 0:
+        return False
+    rows = target.read(slice(None, None, -(-target.count // JUDGED_ROWS)))
+    y, eta, n = rows.y, rows.X @ fit.coef, rows.count
+    logs = np.log(y)
+    if not (eta.std() > 0 and logs.std() > 0.1):  # over a narrow range, log y is linear in y
+        return False
+    z: Array = (eta - eta.mean()) / eta.std()
+    design, both = np.vander(z, 3), np.column_stack([y / math.exp(logs.mean()), logs])
+    residuals = both - design @ np.linalg.lstsq(design, both)[0]
+    plain, log = np.maximum(residuals.std(axis=0), 1e-9)
+    if math.log(plain / log) < max(GAIN / n, GAIN_A_ROW):
+        return False
+    ranks = np.abs(residuals[:, 0]).argsort().argsort()
+    return bool(np.corrcoef(ranks, z)[0, 1] * math.sqrt(n) > GROWTH)
