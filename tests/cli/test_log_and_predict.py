@@ -37,7 +37,7 @@ def run(tmp_path, monkeypatch, capfd):
 
 def test_logarithms_give_one_answer_from_rows_moments_and_python(run):
     assert "--log-y" in run(FIT)
-    run(f"{FIT} --log-y")
+    assert "% change a unit" in run(f"{FIT} --log-y")
     run("summarize old.csv --y price --log-y -o old.json")
     run("fit --source old.json --target new.csv --y price --log-y -o other.json")
     run("predict model.json new.csv -o out.csv")
@@ -55,7 +55,7 @@ def test_logarithms_give_one_answer_from_rows_moments_and_python(run):
 
 def test_compare_scores_logarithms_in_the_units_of_y(run):
     line = "compare --source old.csv --target new.csv --y price --sizes 40 --repeats 3 --json"
-    plain, logs = (json.loads(run(line + more))["cells"] for more in ("", " --log-y"))
+    plain, logs = (json.loads(run(line + more))["results"] for more in ("", " --log-y"))
     ratios = {a["method"]: b["mean"] / a["mean"] for a, b in zip(plain, logs, strict=True)}
     assert 0.3 < ratios["auto"] < 1.2
     assert 0.3 < ratios["pooled"] < 1.2

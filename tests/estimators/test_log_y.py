@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,19 +33,29 @@ def test_intervals_and_the_expected_error_are_in_the_units_of_y():
     assert 1 <= model.result_.account.error_alone / model.expected_error_ < 1.1
 
 
-@pytest.mark.parametrize("summarised", [False, True])
-def test_the_source_lends_the_skew_of_its_errors(summarised):
+def test_the_source_lends_the_skew_of_its_errors():
     rng = np.random.default_rng(1)
     X, y, _ = prices(rng, 8000, skewed=True)
-    source = Moments.from_arrays(X, y, log_y=True) if summarised else Rows(X, y)
-    models = TransferRegressor(log_y=True).fit_targets(
-        source, {k: Rows(*prices(rng, 20, skewed=True)[:2]) for k in range(60)}
-    )
-    excess = [
-        (fit := m.result_).log_scale.shift - fit.posterior.noise * fit.frame.y_unit**2 / 2
-        for m in models.values()
-    ]
-    assert np.mean(excess) == pytest.approx(np.log(2) - 0.5 - 0.125, abs=0.025)
+    moments = Moments.from_arrays(X, y, log_y=True)
+    targets = {k: Rows(*prices(rng, 20, skewed=True)[:2]) for k in range(20)}
+
+    def level(source):
+        models = TransferRegressor(log_y=True).fit_targets(source, targets)
+        return np.mean([model.predict(X[:50]) for model in models.values()])
+
+    assert level(moments) == pytest.approx(level(Rows(X, y)), rel=1e-3)
+    assert 1.02 < level(moments) / level(replace(moments, shape=())) < 1.1
+
+
+def test_means_allow_for_shrunken_slopes():
+    rng, ratios = np.random.default_rng(7), []
+    for _ in range(100):
+        X, slopes = rng.normal(size=(500, 10)), rng.normal(size=10) / 4
+        y = np.exp(X @ slopes + rng.normal(size=500) / 2)
+        other = Rows(X[20:], np.exp(rng.normal(size=480) / 2))
+        model = TransferRegressor(log_y=True).fit_moments(other, Rows(X[:20], y[:20]))
+        ratios.append(model.predict(X[20:]).mean() / y[20:].mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
 
 
 def test_means_allow_for_the_variance_of_least_squares():

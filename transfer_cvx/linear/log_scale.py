@@ -14,6 +14,7 @@ from transfer_cvx.data.moments import Moments, summarise
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.account import Account
+from transfer_cvx.linear.posterior import Posterior
 
 if TYPE_CHECKING:
     from transfer_cvx.linear.fit import Fit
@@ -57,11 +58,9 @@ class LogScale:
     def of(cls, fit: "Fit", domains: Domains) -> "LogScale":
         """Duan's smearing, with the errors' variance s^2 and their shape estimated apart:
 
-            shift = K(s) - v / 2        K(s) = log mean exp(s z)
+            shift = K(s) + allowance / 2        K(s) = log mean exp(s z)
 
-        s is the posterior's, since a few rows' own residuals are too small. The fit's variance v
-        raises exp(linear predictor) by v / 2 on average. Slopes that a prior shrinks have paid
-        for theirs, so v is the level's alone unless the fit is least squares.
+        s is the posterior's, since a few rows' own residuals are too small.
         """
         first, largest = domains.every[0], sorted(domains.sources.values(), key=lambda d: -d.count)
         largest = largest[:MOST_SOURCES]
@@ -82,13 +81,8 @@ class LogScale:
             [own, theirs, (0.0,) * len(SPREADS)],
             [first.count, min(sum(counts), SOURCE_ROWS), GAUSSIAN_ROWS],
         )
-        noise, variance = squares, 0.0
-        if fit.belief is not None:
-            noise = fit.posterior.noise * fit.frame.y_unit**2
-            plain = not (domains.sources or domains.models) and fit.certificate.route == "narrow"
-            free = fit.frame.rank if plain else fit.frame.first_slope
-            variance = noise * min(free / max(fit.certificate.effective_rows, 1), 1)
-        shift = _cumulant(shape, math.sqrt(noise)) - variance / 2
+        noise = fit.posterior.noise * fit.frame.y_unit**2 if fit.belief else squares
+        shift = _cumulant(shape, math.sqrt(noise)) + _allowance(fit, noise) / 2
         return cls(shift, float(np.exp(log_size + shift)), shape)
 
     def account(self, logs: Account) -> Account:
@@ -100,6 +94,23 @@ class LogScale:
 
         alone = logs.error_alone and error(logs.error_alone)
         return replace(logs, expected_error=error(logs.expected_error), error_alone=alone)
+
+
+def _allowance(fit: "Fit", noise: float) -> float:
+    """The variance of the true linear predictor over new rows, less that of the fit's.
+
+    A fit that errs with variance v spreads wider than the truth by v if it is least squares, and
+    narrower by v if it is a posterior mean. The level is never shrunk. v is held to the noise in
+    the first case, and to the rest of log y's variance in the second, lest a vague fit run wild.
+    """
+    if fit.belief is None:
+        return 0.0
+    certificate, frame = fit.certificate, fit.frame
+    v = max(fit.account.expected_error**2 - noise, 0.0)
+    if certificate.lean == 0 and not isinstance(fit.belief, Posterior):
+        return -min(v, noise)
+    level = min(noise * frame.first_slope / max(certificate.effective_rows, 1), v)
+    return min(v - level, max(frame.y_unit**2 - noise, 0.0)) - level
 
 
 def _cumulant(shape: tuple[float, ...], s: float) -> float:

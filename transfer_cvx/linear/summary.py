@@ -14,6 +14,7 @@ from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
 from transfer_cvx.linear.differences import Differences
 from transfer_cvx.linear.display import Block, Shown, Table, figure
 from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.log_scale import SUGGESTION
 
 DRIVERS = 8
 # A sentence names at most this many sources or features.
@@ -95,6 +96,7 @@ class FitSummary:
             self._lean(),
             *self._differences(),
             *certificate.discount(),
+            *[SUGGESTION] * self.fit.suggests_log,
         ]
         return lines + [LACKS_ROWS.strip()] * certificate.guarantee.endswith(LACKS_ROWS)
 
@@ -103,13 +105,24 @@ class FitSummary:
         fit, family = self.fit, self.certificate.family
         if detail:
             return coefficient_table(
-                self.y, self.names, fit.intercept, fit.coef, self.intervals, self.level, family
+                f"log {self.y}" if fit.log_scale else self.y,
+                self.names,
+                fit.intercept,
+                fit.coef,
+                self.intervals,
+                self.level,
+                family,
             )
         columns = _columns(fit.coef, self.intervals, self.level)
         if self.account and self.account.source:
             columns.append((self._source, self.account.source.coef))
         if ratio := RATIOS.get(family):
             columns = _as_ratios(columns, ratio)
+        if fit.log_scale:
+            columns = [
+                (heading.replace("coefficient", "% change a unit"), 100 * (_exp(values) - 1))
+                for heading, values in columns
+            ]
         return [
             ("strongest drivers", *(heading for heading, _ in columns)),
             *(
@@ -124,6 +137,8 @@ class FitSummary:
         """The opening, a table and `notes`. `how` tells the reader how to ask for the detail."""
         blocks: list[Block] = [self.opening(), Table(self.table(detail))]
         last = [*self._baselines(detail), *notes]
+        if self.fit.log_scale:
+            last.insert(0, f"The model is of log {self.y}. It predicts the mean of {self.y}.")
         if detail:
             return Shown.of(*blocks, last, self.certificate.sentences())
         count = len(self.names)
@@ -138,6 +153,7 @@ class FitSummary:
         return {
             "expected_error": _finite(account.expected_error),
             "error_alone": _finite(account.error_alone),
+            "suggests_log": self.fit.suggests_log,
             "source_helped": self.helped,
             **{
                 name: measured
@@ -192,6 +208,9 @@ class FitSummary:
         if (family := self.certificate.family) in RATIOS:
             what = "the odds are" if family == "binomial" else "the rate is"
             return f"{what} about {figure(_exp(np.array(gap)).item())} times as high"
+        if self.fit.log_scale:
+            change = figure(100 * abs(_exp(np.array(gap)).item() - 1), 2)
+            return f"{self.y} is about {change}% {'higher' if gap > 0 else 'lower'}"
         return f"{self.y} is about {figure(abs(gap), 2)} {'higher' if gap > 0 else 'lower'}"
 
     def _baselines(self, detail: bool) -> list[str]:
