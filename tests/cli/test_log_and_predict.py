@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -83,6 +84,14 @@ def test_only_far_rows_are_flagged(run, origin):
     said = run("predict model.json odd.csv -o out.csv")
     assert "2 far outside the data that the model saw, in built (2), area (1)" in said
     assert pl.read_csv("out.csv")["prediction_outside"].to_list() == [None, "area; built", "built"]
+
+
+def test_a_file_of_version_1_flags_far_rows(run):
+    folder = Path(__file__).parents[1] / "tables" / "fixtures" / "v1"
+    rows = pl.read_csv(folder / "predictions.csv").drop(pl.selectors.starts_with("prediction"))
+    pl.concat([rows, rows[:1].with_columns(pl.col("area") * 1000)]).write_csv("rows.csv")
+    said = run(f"predict {folder / 'command.json'} rows.csv -o out.csv")
+    assert "; 1 far outside the data that the model saw, in area (1)" in said
 
 
 def test_workbooks_and_parquet_keep_text_and_numbers_apart(run, monkeypatch):

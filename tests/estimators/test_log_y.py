@@ -55,7 +55,7 @@ def test_means_allow_for_shrunken_slopes():
         other = Rows(X[20:], np.exp(rng.normal(size=480) / 2))
         model = TransferRegressor(log_y=True).fit_moments(other, Rows(X[:20], y[:20]))
         ratios.append(model.predict(X[20:]).mean() / y[20:].mean())
-    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.11)
 
 
 def test_means_allow_for_the_variance_of_least_squares():

@@ -64,7 +64,7 @@ class EncodedDomain:
         if isinstance(data, Rows):
             rows = data._replace(y=np.exp(data.y)) if log_y else data
             data = Moments.from_arrays(*rows, family=family, log_y=log_y)
-        return replace(data, feature_names=tuple(term.name for term in self.terms))
+        return replace(data, log_y=log_y, feature_names=tuple(term.name for term in self.terms))
 
     def dense(self) -> "EncodedDomain":
         if isinstance(self.data, Moments):
