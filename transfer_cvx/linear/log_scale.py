@@ -25,10 +25,10 @@ SOURCE_ROWS, GAUSSIAN_ROWS = 100.0, 5.0
 MOST_SOURCES = 8
 # Logarithms are suggested on at most this many rows, if they gain this many nats in all and on
 # each row, and if errors grow with the prediction by this many standard errors.
-JUDGED_ROWS, GAIN, GAIN_A_ROW, GROWTH = 1000, 5.0, 0.05, 2.0
+JUDGED_ROWS, GAIN, GAIN_A_ROW, GROWTH = 1000, 5.0, 0.05, 2.5
 SUGGESTION = (
     "y is positive and its errors grow with its size, so a model of its logarithm is likelier: "
-    "try log_y=True, or --log-y."
+    "try log_y=True, or --log-y, and compare the errors on held-out rows."
 )
 
 
@@ -149,5 +149,7 @@ def calls_for_log(fit: "Fit", target: Sample) -> bool:
     plain, log = np.maximum(residuals.std(axis=0), 1e-9)
     if math.log(plain / log) < max(GAIN / n, GAIN_A_ROW):
         return False
-    ranks = np.abs(residuals[:, 0]).argsort().argsort()
-    return bool(np.corrcoef(ranks, z)[0, 1] * math.sqrt(n) > GROWTH)
+    # About the median, which large errors do not pull. Rank correlation has variance 1 / n.
+    median = np.exp(logs - residuals[:, 1] + np.median(residuals[:, 1]))
+    ranks = np.array([np.abs(y - median), median]).argsort().argsort()
+    return bool(np.corrcoef(ranks)[0, 1] * math.sqrt(n) > GROWTH)
