@@ -152,4 +152,4 @@ def calls_for_log(fit: "Fit", target: Sample) -> bool:
     # About the median, which large errors do not pull. Rank correlation has variance 1 / n.
     median = np.exp(logs - residuals[:, 1] + np.median(residuals[:, 1]))
     ranks = np.array([np.abs(y - median), median]).argsort().argsort()
-    return bool(np.corrcoef(ranks)[0, 1] * math.sqrt(n) > GROWTH)
+    return bool(np.asarray(np.corrcoef(ranks))[0, 1] * math.sqrt(n) > GROWTH)
