@@ -12,12 +12,13 @@ import time
 
 import speed_api
 import speed_commands
+import speed_models
 
-GROUPS = speed_api.GROUPS | speed_commands.GROUPS
+GROUPS = speed_api.GROUPS | speed_models.GROUPS | speed_commands.GROUPS
 HEADER = "| Case | Time | Peer's time over ours |\n|---|---|---|"
 
 
-def seconds(call, budget=1.5):
+def seconds(call, budget=0.8):
     time.sleep(0.3)
     times = []
     while sum(times) < budget or (len(times) < 3 and sum(times) < 10 * budget):

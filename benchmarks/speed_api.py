@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 from scipy import stats
 from scipy.optimize import lsq_linear
-from sklearn.linear_model import LassoCV, LinearRegression, Ridge
+from sklearn.linear_model import LassoCV, Ridge, RidgeCV
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
@@ -69,7 +69,7 @@ def by_hand(source, target):
 
 def solver():
     """Algorithm 2 from moments"""
-    for d in (5, 20, 100, 500):
+    for d in (7, 30, 90, 500):
         for case, shift in {"sets meet": 0.0, "sets apart": 9.0}.items():
             X, y, domain = problem(40 * d, 4 * d, d, shift)
             X = (X - X.mean(0)) / X.std(0)
@@ -81,14 +81,12 @@ def solver():
 
 def rows():
     """A default fit, by size"""
-    sizes = [(2000, 20), (200_000, 10), (5_000_000, 10), (1_000_000, 50), (1_000_000, 100)]
-    for n, d in [*sizes, (200_000, 150), (2_000_000, 150), (30_000, 2000)]:
-        X, y, _ = data = problem(n, 60 if n == 2000 else 500, d)
-        peers = {
-            "Ridge": lambda: Ridge().fit(X, y),
-            "LinearRegression": lambda: LinearRegression().fit(X, y),
-            "bare X'X": lambda: X.T @ X,
-        }
+    sizes = [(2440, 60, 17), (200_000, 500, 10), (5_000_000, 500, 10), (1_000_000, 500, 50)]
+    for n, own, d in [*sizes, (300_000, 500, 130), (1_000_000, 500, 150), (20_000, 1350, 900)]:
+        X, y, _ = data = problem(n, own, d)
+        peers = {"Ridge": lambda: Ridge().fit(X, y), "bare X'X": lambda: X.T @ X}
+        if n <= 200_000:
+            peers["RidgeCV"] = lambda: RidgeCV().fit(X, y)
         notes = [extra_memory(fit(*data), X.nbytes)] if X.nbytes > 2e8 and d < 1000 else []
         yield f"{n:,} x {d}", fit(*data), peers, *notes
 
@@ -131,15 +129,11 @@ def features():
         yield f"predict_interval, {n:,} rows", lambda: model.predict_interval(X[:n]), peer
 
     for d in (20, 100):
-        X, y, domain = problem(100_000, 50_000, d)
+        X, y, domain = problem(100_000, 10_000, d)
         source = Rows(X[:100_000], y[:100_000])
-        targets = {k: Rows(X[100_000 + k :: 1000], y[100_000 + k :: 1000]) for k in range(1000)}
+        targets = {k: Rows(X[100_000 + k :: 200], y[100_000 + k :: 200]) for k in range(200)}
         peer = {"separate fits": lambda: [model.fit_moments(source, t) for t in targets.values()]}
-        yield (
-            f"1,000 targets, source 100,000 x {d}",
-            lambda: model.fit_targets(source, targets),
-            peer,
-        )
+        yield f"200 targets, source 100,000 x {d}", lambda: model.fit_targets(source, targets), peer
 
     X, y, _ = problem(2_000_000, 0, 50)
     whole = {"from_arrays": lambda: Moments.from_arrays(X, y)}
@@ -153,7 +147,13 @@ def features():
         X = rng.standard_normal((n, d))
         y = X[:, :8].sum(axis=1) / 2 + rng.normal(size=n)
         domain = np.repeat([1, 2, 3, -1], [300, 300, 300, 100])
-        yield f"wide, {n:,} x {d:,}", fit(X, y, domain), {"LassoCV": lambda: LassoCV().fit(X, y)}
+        peer = {"LassoCV, pooled and then on residuals": lambda: two_lassos(X, y, domain < 0)}
+        yield f"wide, {n:,} x {d:,}", fit(X, y, domain), peer
+
+
+def two_lassos(X, y, target):
+    residuals = y - LassoCV(alphas=20, eps=0.03).fit(X, y).predict(X)
+    LassoCV(alphas=20, eps=0.03).fit(X[target], residuals[target])
 
 
 def finite():

@@ -64,8 +64,33 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
 
 def whitener(covariance: Array) -> Array:
     """The lower triangular `W` with `W @ (I + covariance) @ W.T = I`."""
-    if not len(covariance):
-        return covariance
+    return (
+        lapack.dtrtri(_root_with_identity(covariance), lower=True)[0]
+        if len(covariance)
+        else covariance
+    )
+
+
+def diagonalised(matrix: Array, covariance: Array | None) -> tuple[Array, Array, float]:
+    """Values and R, with  R matrix R' = diag(values)  and  R K R' = I;  and log det K.
+
+    K is  I + covariance.
+    """
+    if covariance is None or not len(matrix):
+        values, vectors = eigh(matrix)
+        return values, vectors.T, 0.0
+    root = _root_with_identity(covariance)
+    values, vectors = eigh(lapack.dsygst(matrix, root, lower=True)[0].T)
+    return (
+        values,
+        lapack.dtrtrs(root, vectors, lower=True, trans=True)[0].T,
+        2 * float(np.log(root.diagonal()).sum()),
+    )
+
+
+def _root_with_identity(covariance: Array) -> Array:
+    """The lower Cholesky factor of  I + covariance."""
+    total = covariance.copy()
     # The second term outweighs any rounding that could leave a huge matrix indefinite.
-    total = covariance + np.eye(len(covariance)) * (1 + 1e-13 * covariance.trace())
-    return lapack.dtrtri(lapack.dpotrf(total, lower=True)[0], lower=True)[0]
+    total.flat[:: len(total) + 1] += 1 + 1e-13 * covariance.trace()
+    return lapack.dpotrf(total.T, lower=True, overwrite_a=True)[0]

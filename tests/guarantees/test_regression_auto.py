@@ -124,7 +124,9 @@ def test_auto_bound_holds_whatever_the_estimate():
     [("move_into_target", "outside the target"), ("keep_near_source", "too far from the source")],
 )
 def test_auto_without_a_step_is_caught(monkeypatch, step, message):
-    monkeypatch.setattr(region, step, lambda point, *args, **kwargs: point)
+    monkeypatch.setattr(
+        region, step, lambda given, *_: given.mean if step == "move_into_target" else given
+    )
     with pytest.raises(AssertionError, match=message):
         check_guarantee()
 

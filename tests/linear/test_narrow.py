@@ -47,7 +47,7 @@ def test_the_grid_posterior_matches_one_solve_per_grid_point():
     assert posterior.freedom() == pytest.approx(np.average(freedoms, 0, weights))
     errors = covariances + np.array([np.outer(m - belief.mean, m - belief.mean) for m in means])
     wary = np.exp(prior.log_weights + DOUBT).ravel() * likelihoods
-    np.testing.assert_allclose(belief.covariance, np.average(errors, 0, wary), rtol=1e-5)
+    np.testing.assert_allclose(belief.dense, np.average(errors, 0, wary), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("shift", "most"), [(0, 0.06), (0.5, 0.6), (20, 1.0), (1e8, 1.05)])

@@ -19,6 +19,7 @@ Labels = tuple[Hashable, ...]
 def check_rows(X: Any, y: Any = None, **columns: Any) -> None:
     """Refuse arguments whose rows cannot be paired by position, as they are about to be."""
     given = {"X": X, "y": y, **columns}
+    given = {name: v for name, v in given.items() if v is not None and type(v) is not np.ndarray}
     for name, values in given.items():
         _refuse_container(values, name)
     _refuse_reordered(given)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx.data.containers import check_width
 
 FAN_IN = 4
@@ -39,7 +40,8 @@ def map_reduce(
     while len(parts) > 1:
         groups = (parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN))
         parts = [dask.delayed(merge)(*group) for group in groups]
-    return parts[0].compute()
+    with borrow_blas_threads(2):  # Dask's threads take the cores, so each task keeps to one
+        return parts[0].compute()
 
 
 def _on_frames(

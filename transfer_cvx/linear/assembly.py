@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from transfer_cvx._later import Later
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.geometry.algorithms import Choice, Overlap
@@ -26,10 +28,11 @@ MOST_SETS, SET_WORK = 64, 2e9
 
 
 class Comparison(NamedTuple):
-    """Each source's report and, for a `lone` one, its set and how that lies to the target's."""
+    """Each source's report; how some of their sets lie to the target's; and a `lone` one's set."""
 
     reports: list[SourceReport]
-    lone: tuple[LinearSet, Overlap[Array]] | None = None
+    overlaps: Later[dict[int, Overlap[Array]]] | None = None
+    lone: LinearSet | None = None
 
 
 def compare_sources(
@@ -49,22 +52,29 @@ def compare_sources(
     ]
     if sources is None or source is None:
         return Comparison(models)
-    lone, overlaps, frame = None, {}, allowed.frame
+    lone, sets, frame = None, {}, allowed.frame
     if sources.sites:
         worth = sources.sites.counts.tolist()
         most = min(MOST_SETS, max(int(SET_WORK / domains.n_features**3), 2))
         for k in np.argsort(-shares[: len(worth)], kind="stable")[:most].tolist():
             member = judged(Quadratic.of(sources.moments(k), frame), frame)
-            overlaps[k] = target.touch(allowed.confidence_set(member))
+            sets[k] = allowed.confidence_set(member)
     else:
-        members, worth = allowed.confidence_set(source), [source.effective_count]
-        overlaps[0] = target.touch(members)
-        lone = members, overlaps[0]
+        lone = sets[0] = allowed.confidence_set(source)
+        worth = [source.effective_count]
     reports = [
-        SourceReport.of(str(name), rows.count, worth[k], float(shares[k]), overlaps.get(k))
+        SourceReport.of(str(name), rows.count, worth[k], float(shares[k]))
         for k, (name, rows) in enumerate(domains.sources.items())
     ]
-    return Comparison(reports + models, None if models else lone)
+    overlaps = Later(_overlaps, target, sets)
+    if allowed.hypotheses is not None:  # the user's functions may change, or not be picklable
+        overlaps = Later(dict, overlaps.value)
+    return Comparison(reports + models, overlaps, None if models else lone)
+
+
+def _overlaps(target: LinearSet, sets: dict[int, LinearSet]) -> dict[int, Overlap[Array]]:
+    with blas_threads_for(len(target.best)):
+        return {k: target.touch(members) for k, members in sets.items()}
 
 
 def pooled_report(

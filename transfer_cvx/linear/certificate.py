@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
@@ -86,10 +86,13 @@ class SourceReport:
     def of(
         cls, name: str, rows: int, worth: float, share: float, overlap: Overlap[Any] | None = None
     ) -> "SourceReport":
+        return cls(name, rows, float(worth), share, share >= USED).with_overlap(overlap)
+
+    def with_overlap(self, overlap: Overlap[Any] | None) -> "SourceReport":
         if overlap is None:
-            return cls(name, rows, float(worth), share, share >= USED)
+            return self
         meets, margin = overlap.common is not None, math.sqrt(max(overlap.scale, 0.0))
-        return cls(name, rows, float(worth), share, share >= USED, meets, margin, overlap.certain)
+        return replace(self, meets=meets, margin=margin, certain=overlap.certain)
 
     def __str__(self) -> str:
         use = f"used, share {self.share:.0%}" if self.used else "not used"

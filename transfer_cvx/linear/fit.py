@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from transfer_cvx._later import Later
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import (
@@ -22,6 +23,7 @@ from transfer_cvx.data.family import Family, family_named
 from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest
 from transfer_cvx.linear import narrow
@@ -69,6 +71,7 @@ class Fit:
     say of each slope if it alone has no prior, with a standard error.
     `classes` are a yes/no outcome's two values, and `exposure` names a count's column of those.
     The last features may be the linear predictors of outside models, which `predictors` names.
+    `certified` is the certificate without the `overlaps` of the sources' sets, by their places.
     `basis` is the `account`, or what that is worked out from.
     With a `log_scale`, all is of log y but predictions, their intervals and the account's errors.
     `suggests_log` says that y plainly calls for one. `ranges` (2, d) are those of named features.
@@ -78,7 +81,7 @@ class Fit:
     intercept: float
     coef: Array
     feature_names: tuple[str, ...] | None
-    certificate: Certificate
+    certified: Certificate
     frame: Frame
     belief: Posterior | Unweighed | None
     target_set: Ellipsoid | None = None
@@ -92,6 +95,17 @@ class Fit:
     log_scale: LogScale | None = None
     suggests_log: bool = False
     ranges: Array | None = None
+    overlaps: Later[dict[int, Overlap[Array]]] | None = None
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        if self.overlaps is None:
+            return self.certified
+        overlaps, reports = self.overlaps.value, enumerate(self.certified.sources)
+        return replace(
+            self.certified,
+            sources=tuple(report.with_overlap(overlaps.get(k)) for k, report in reports),
+        )
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -130,7 +144,7 @@ class Fit:
 
     @property
     def family(self) -> Family | None:
-        return family_named(self.certificate.family)
+        return family_named(self.certified.family)
 
     @property
     def predictor_columns(self) -> dict[str, str]:

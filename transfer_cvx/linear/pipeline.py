@@ -107,21 +107,18 @@ def _default_rule(
 
     hypotheses = LinearClass.of(settings, frame)
     target_set = hypotheses.confidence_set(target, domains.target_rows, source)
-    reports, lone = compare_sources(
+    reports, overlaps, lone = compare_sources(
         domains, sources, source, hypotheses, target_set, posterior.shares
     )
     point = into_region(posterior, target_set, target, lone, settings.tau)
-    evidence, sets = (
-        _evidence(point, target, target_set, hypotheses),
-        (target_set, lone[0] if lone else None),
-    )
+    evidence, sets = _evidence(point, target, target_set, hypotheses), (target_set, lone)
     result = assemble(point, domains, settings, route, frame, evidence, reports, posterior, *sets)
     basis = compared(domains, target, source, posterior.shares)
     if found and route.wide_share >= 0.5:
         result = _with_free_slopes(result, found)
         if alone := found.background.alone:
             basis = replace(basis, alone=(alone, found.frame))
-    return replace(result, basis=basis)
+    return replace(result, basis=basis, overlaps=overlaps)
 
 
 def _paper_rule(

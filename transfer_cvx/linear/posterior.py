@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from transfer_cvx import _linalg
+from transfer_cvx._later import Later
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.frame import Frame
 
@@ -59,7 +60,7 @@ class Posterior:
     Attributes
     ----------
     mean : ndarray of shape (p,)
-    covariance : ndarray of shape (p, p), or LowRank
+    covariance : ndarray of shape (p, p), LowRank, or an ndarray that is worked out Later
         The law's squared scale.
     noise, dof : float
         The target's noise variance, and the degrees of freedom behind it. Under a likelihood,
@@ -69,7 +70,7 @@ class Posterior:
     """
 
     mean: Array
-    covariance: Array | LowRank
+    covariance: Array | LowRank | Later[Array]
     noise: float
     dof: float
     shares: Array
@@ -78,13 +79,23 @@ class Posterior:
     def dense(self) -> Array:
         """The covariance as a matrix."""
         C = self.covariance
+        if isinstance(C, Later):
+            return C.value
         return (root := C.root()) @ root.T if isinstance(C, LowRank) else C
 
     @property
     def low_rank(self) -> LowRank:
         """The covariance as a factor and a diagonal."""
         C = self.covariance
-        return C if isinstance(C, LowRank) else LowRank(_linalg.factor(C).root.T, np.zeros(len(C)))
+        if isinstance(C, LowRank):
+            return C
+        return LowRank(_linalg.factor(self.dense).root.T, np.zeros(len(self.mean)))
+
+    def widened(self, factor: float) -> "Posterior":
+        """With `factor` times the covariance and the noise."""
+        if factor == 1:
+            return self
+        return replace(self, covariance=self.dense * factor, noise=self.noise * factor)
 
     def about(self, point: Array) -> "Posterior":
         """The law centred on `point`:  E (w - point)(w - point)' = C + (mean - point)(...)'."""
@@ -122,7 +133,7 @@ def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:
     means = np.array([part.mean for part in parts])
     mean = weights @ means
     gaps = means - mean
-    covariance: Array | LowRank
+    covariance: LowRank | Later[Array]
     if all(isinstance(part.covariance, LowRank) for part in parts):
         columns = [
             np.sqrt(weight) * np.column_stack([gap, part.low_rank.factor])
@@ -133,9 +144,14 @@ def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:
             np.hstack(columns), weights @ [part.low_rank.diagonal for part in parts]
         )
     else:
-        covariance = gaps.T * weights @ gaps
-        for weight, part in zip(weights, parts, strict=True):
-            covariance += weight * part.dense
+        covariance = Later(_mixed_covariance, parts, weights, gaps)
     noise, dof = weights @ [(part.noise, part.dof) for part in parts]
     shares = weights @ np.array([part.shares for part in parts])
     return Posterior(mean, covariance, float(noise), float(dof), shares)
+
+
+def _mixed_covariance(parts: Sequence[Posterior], weights: Array, gaps: Array) -> Array:
+    covariance = gaps.T * weights @ gaps
+    for weight, part in zip(weights, parts, strict=True):
+        covariance += weight * part.dense
+    return covariance

@@ -11,7 +11,7 @@ import numpy as np
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.algorithms import WIDENING, Overlap
+from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.calibration import f_bound
 from transfer_cvx.linear.posterior import Posterior
@@ -27,24 +27,25 @@ def into_region(
     estimate: Posterior,
     target: LinearSet,
     fit: Quadratic,
-    source: tuple[LinearSet, Overlap[Array]] | None,
+    source: LinearSet | None,
     tau: float,
 ) -> Array:
     """The estimate moved into the core of the target's set, then near a lone source's set."""
-    point = move_into_target(estimate.mean, estimate.dense, replace(target, bound=target.core))
+    point = move_into_target(estimate, replace(target, bound=target.core))
     if source is None or not fit.dof:
         return point
     # Weights that may not be precisions enlarge the target's set, and so must enlarge this too.
     effect = max(fit.worst_effect, min(fit.weight_effect, target.bound / target.core))
     radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise * effect / fit.count)
-    return keep_near_source(point, target, *source, radius, fit.first_slope)
+    return keep_near_source(point, target, source, radius, fit.first_slope)
 
 
-def move_into_target(mean: Array, covariance: Array, target: LinearSet) -> Array:
+def move_into_target(estimate: Posterior, target: LinearSet) -> Array:
     """The most probable member of the target set under the posterior."""
+    mean = estimate.mean
     if target.hypotheses is None and target.form.squared_distance(mean) <= target.bound:
         return mean
-    root = factor(covariance).inverse.T
+    root = factor(estimate.dense).inverse.T
     return _nearest(target, Ellipsoid.from_root(mean, root, math.inf))
 
 
@@ -52,7 +53,6 @@ def keep_near_source(
     point: Array,
     target: LinearSet,
     source: LinearSet,
-    overlap: Overlap[Array],
     radius: float,
     first_slope: int,
 ) -> Array:
@@ -73,7 +73,7 @@ def keep_near_source(
         member = _nearest(members, replace(target.form, center=to))
         return member, float(np.linalg.norm(seen.dot(member - to)))
 
-    anchor, gap = overlap.common, 0.0
+    anchor, gap = target.touch(source).common, 0.0
     if anchor is None:
         if target.hypotheses is not None:  # the gap below is that to a ball, which this set is not
             return point

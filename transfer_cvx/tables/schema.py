@@ -78,7 +78,7 @@ KEYS: dict[type, dict[str, str]] = {
         "intercept": "intercept",
         "coef": "coef",
         "feature_names": "feature_names",
-        "certificate": "certificate",
+        "certificate": "certified",
         "frame": "frame",
         "posterior": "belief",
         "target_set": "target_set",
@@ -191,7 +191,12 @@ for _kind, _keys in KEYS.items():
 
 def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
     _check(
-        fit := replace(fit, belief=_saved_posterior(fit), basis=fit.account if fit.belief else None)
+        fit := replace(
+            fit,
+            certified=fit.certificate,
+            belief=_saved_posterior(fit),
+            basis=fit.account if fit.belief else None,
+        )
     )
     terms = terms_of(fit.feature_names, fit.encoding)
     parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}

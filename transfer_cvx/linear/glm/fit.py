@@ -77,12 +77,12 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
             members = LikelihoodSet.of(loss, bound, allowed, posterior.mean, ROUGHLY)
             point = members.towards(_most_probable(posterior, allowed))
             roughly = allowed.confidence_set(found.fit)
-            reports = compare_sources(
+            reports, overlaps, _ = compare_sources(
                 working, sources, source, allowed, roughly, posterior.shares
-            ).reports
+            )
         else:
             members = LikelihoodSet.of(loss, bound, allowed, posterior.mean)
-            point, reports = members.best, []
+            point, reports, overlaps = members.best, [], None
             if sources:
                 point, reports = paper_rule(domains, sources, family, members, found, usual)
             else:
@@ -96,7 +96,7 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
     variance = family.variance(family.mean(loss.linear_predictor(point)))
     noise, gain = np.average([found.dispersion * variance, variance**2], 1, loss.weight).tolist()
     basis = compared(domains, found.fit, source, posterior.shares)
-    return replace(result, basis=replace(basis, units=(noise, gain)))
+    return replace(result, overlaps=overlaps, basis=replace(basis, units=(noise, gain)))
 
 
 def _sources(

@@ -41,11 +41,11 @@ def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) 
     given = np.ones(n) if rows.weight is None else rows.weight / rows.weight.mean()
     design = frame.design(as_dense(rows.X))
     squares = given * (frame.response(rows.y) - design.dot(first.mean)) ** 2
-    if squares.sum() < 1e-9:
+    if squares.sum() < 1e-9 or (plain := _excess_kurtosis(squares) - PLAIN) <= 0:
         return None
     leverage = given * np.einsum("ij,ij->i", design @ first.dense, design) / first.noise
     free = np.maximum(1 - leverage, 0.1)
-    strength = min(_excess_kurtosis(squares / free) - EVIDENT, _excess_kurtosis(squares) - PLAIN, 1)
+    strength = min(_excess_kurtosis(squares / free) - EVIDENT, plain, 1)
     if strength <= 0:
         return None
     strength *= (1 - n / MAX_ROWS) * min(FEW_PER_PARAMETER * target.rank / n, 1) ** 2

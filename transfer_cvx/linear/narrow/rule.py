@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from transfer_cvx._later import Later
+from transfer_cvx._typing import Array
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Places, Sites
@@ -61,11 +63,12 @@ class Weigher:
         found = average(target, unrelated, anchors)
         if kept is None:
             return found, anchors
-        mean, covariance = np.zeros(p), np.zeros((p, p))
-        mean[kept], covariance[np.ix_(kept, kept)] = found.mean, found.dense
-        constant = self.frame.first_slope + np.flatnonzero(self.frame.shrink[:-1] == 0)
-        mean[constant] = covariance[constant] = covariance[:, constant] = 0
-        return replace(found, mean=mean, covariance=covariance), anchors
+        # A constant column that is kept only since the priors need one slope is dropped again.
+        lift = np.eye(p)[:, kept]
+        lift[self.frame.first_slope + np.flatnonzero(self.frame.shrink[:-1] == 0)] = 0
+        return replace(
+            found, mean=lift @ found.mean, covariance=Later(_lifted, found, lift)
+        ), anchors
 
     def _anchors(self, target: Quadratic, unrelated: Update) -> Anchors:
         """Those of the sources' rows, then those of the models, whose parts come last."""
@@ -85,6 +88,10 @@ class Weigher:
         return anchors + anchors_of(self.models, self.frame, kept, target, parts)
 
 
+def _lifted(posterior: Posterior, lift: Array) -> Array:
+    return lift @ posterior.dense @ lift.T
+
+
 def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) -> Posterior:
     """The posterior of the target's point. `rows` are the target's, if they are at hand."""
     # Errors that the rows may have missed widen the posterior. They do not move its slopes, since
@@ -99,5 +106,4 @@ def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) ->
         posterior = replace(posterior, mean=np.append(level, posterior.mean[1:]))
     if rows is not None and (robust := reweighted(target, rows, posterior, frame)):
         posterior = with_robust_slopes(posterior, weigher.weigh(robust, anchors)[0], frame)
-    noise = posterior.noise * unseen * target.row_noise
-    return replace(posterior, covariance=posterior.dense * unseen, noise=noise)
+    return replace(posterior, noise=posterior.noise * target.row_noise).widened(unseen)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transfer_cvx._linalg import eigh, whitener
+from transfer_cvx._later import Later
+from transfer_cvx._linalg import diagonalised
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.noise import NOISE_ROWS
 from transfer_cvx.linear.posterior import Posterior
@@ -103,7 +104,6 @@ class Rotated(NamedTuple):
     """
 
     rotation: Array
-    design: Array
     columns: Array
     precision: Array
     log_det: Array
@@ -124,17 +124,14 @@ class Integrated(NamedTuple):
 def rotate(prior: Prior, likelihood: Likelihood) -> Rotated:
     """Whiten  I + design F design',  then turn to the eigenvectors of  design S design'."""
     design = likelihood.design
-    white = whitener(design @ prior.fixed @ design.T)
-    white_design = white @ design
-    spectrum, eigenvectors = eigh(white_design @ prior.shape @ white_design.T)
-    rotation = eigenvectors.T @ white
-    rotated = rotation @ design
+    seen = design @ prior.fixed @ design.T if prior.fixed.any() else None
+    spectrum, rotation, log_det = diagonalised(design @ prior.shape @ design.T, seen)
     columns = np.empty((len(design), 3))
-    columns[:, :2] = rotated @ prior.directions
-    columns[:, 2] = rotation.dot(likelihood.response - design.dot(prior.mean))
+    columns[:, :2] = design.dot(prior.directions)
+    columns[:, 2] = likelihood.response - design.dot(prior.mean)
     precision = 1 / (1 + SIZES[:, None] * np.maximum(spectrum, 0))
-    log_det = -np.log(precision * white.diagonal() ** 2).sum(axis=1, keepdims=True)
-    return Rotated(rotation, rotated, columns, precision, log_det)
+    log_dets = log_det - np.log(precision).sum(axis=1, keepdims=True)
+    return Rotated(rotation, rotation.dot(columns), precision, log_dets)
 
 
 def integrate_out(columns: Array, precision: Array, variances: Array) -> Integrated:
@@ -173,22 +170,43 @@ class Update:
     def posterior(self, parts: Array) -> Posterior:
         """Average over the grid. `parts` says how much of the prior is due to each source.
 
-        With A = F + s S and the gain J = A design' P, a point of the grid has
+        With A = F + s S and the weighted residual  u = P (r - U E[t]),  a point of the grid has
 
-            E[w] - mean = (D - J U) E[t] + J r = M (E[t], 1)
-            cov(w)      = sigma^2 (A - J design A + (D - J U) cov(t) (D - J U)')
+            E[w] - mean = D E[t] + A design' u
+        """
+        prior, likelihood, rows = self.prior, self.likelihood, self.rows
+        t, plain, sized = self.pulls(self.weights)
+        shift = prior.directions.dot(t) + prior.fixed.dot(plain.dot(likelihood.design))
+        shift += prior.shape.dot(sized.dot(likelihood.design))
+        weights = normalise(self.log_marginal / TEMPER + prior.log_weights + DOUBT)[1]
+        noises = weights * likelihood.squares(self.t.misfit) / likelihood.dof
+        covariance = Later(self._mean_square, shift, weights, noises)
+        lent = max(1 - self.freedom() / max(len(rows.columns), 1), 0.0)
+        return Posterior(
+            prior.mean + shift, covariance, float(noises.sum()), likelihood.dof, lent * parts
+        )
+
+    def pulls(self, weights: Array) -> tuple[Array, Array, Array]:
+        """E[t], E[u] and E[s u] under these weights on the grid, with u in the rows' own basis."""
+        rows, t = self.rows, (self.t.mean * weights).sum(axis=2)
+        u = rows.precision * (
+            weights.sum(axis=1)[:, None] * rows.columns[:, 2] - t.T.dot(rows.columns[:, :2].T)
+        )
+        return t.sum(axis=1), u.sum(axis=0).dot(rows.rotation), SIZES.dot(u).dot(rows.rotation)
+
+    def _mean_square(self, shift: Array, weights: Array, noises: Array) -> Array:
+        """Of w about  mean + shift.  With the gain J = A design' P, a point of the grid has
+
+        E[w] - mean = (D - J U) E[t] + J r = M (E[t], 1)
+        cov(w)      = sigma^2 (A - J design A + (D - J U) cov(t) (D - J U)')
         """
         prior, rows, t = self.prior, self.rows, self.t
-        fixed, shape = prior.fixed @ rows.design.T, prior.shape @ rows.design.T
+        design = rows.rotation @ self.likelihood.design
+        fixed, shape = prior.fixed @ design.T, prior.shape @ design.T
         weighted = rows.precision[:, :, None] * rows.columns
         M = fixed @ weighted + SIZES[:, None, None] * (shape @ weighted)
         M[:, :, :2] = prior.directions - M[:, :, :2]
         t_and_one = np.concatenate([t.mean, np.ones_like(t.mean[:1])]).transpose(1, 0, 2)
-        shift = (M @ (t_and_one @ self.weights[:, :, None])).sum(axis=0)[:, 0]
-
-        # The mean square of w about that average, under the weights that intervals use.
-        weights = normalise(self.log_marginal / TEMPER + prior.log_weights + DOUBT)[1]
-        noises = weights * self.likelihood.squares(t.misfit) / self.likelihood.dof
         M[:, :, 2] -= shift
         t_moments = (t_and_one * weights[:, None]) @ t_and_one.transpose(0, 2, 1)
         t_moments[:, :2, :2] += (t.covariance * noises).sum(axis=3).transpose(2, 0, 1)
@@ -199,11 +217,7 @@ class Update:
         (noise, size, _), (p0, p1, p2) = powers.sum(axis=1), powers @ rows.precision
         covariance += noise * prior.fixed + size * prior.shape
         covariance -= (fixed * p0 + shape * p1) @ fixed.T + (fixed * p1 + shape * p2) @ shape.T
-
-        lent = max(1 - self.freedom() / max(len(rows.design), 1), 0.0)
-        return Posterior(
-            prior.mean + shift, covariance, float(noise), self.likelihood.dof, lent * parts
-        )
+        return covariance
 
     def freedom(self) -> float:
         """The parameters that the target's rows settled: the hat matrix's trace,  n - tr K^-1.
@@ -214,7 +228,7 @@ class Update:
         trace = self.weights.sum(axis=1) @ rows.precision @ np.square(rows.rotation).sum(axis=1)
         RPU = rows.rotation.T @ (rows.precision[:, :, None] * rows.columns[:, :2])
         covariance = (self.t.covariance * self.weights).sum(axis=3).transpose(2, 0, 1)
-        return len(rows.design) - float(trace - np.vdot(RPU.transpose(0, 2, 1) @ RPU, covariance))
+        return len(rows.columns) - float(trace - np.vdot(RPU.transpose(0, 2, 1) @ RPU, covariance))
 
 
 def normalise(scores: Array) -> tuple[float, Array]:

@@ -180,18 +180,14 @@ class Departure:
 
         E[slopes] = (1 + E f) b + c C A' E[u] / guess + A' E[s u] / k
         """
-        target, source, rows, weights = self.target, self.source, self.update.rows, self._weights
-        by_size, factor = weights.sum(axis=1), (weights * self.update.t.mean[1]).sum(axis=1)
-        u = rows.precision * (
-            np.outer(by_size, rows.columns[:, 2]) - np.outer(factor, rows.columns[:, 1])
-        )
-        plain, sized = u.sum(axis=0) @ rows.rotation, SIZES @ u @ rows.rotation
+        target, source, by_size = self.target, self.source, self._weights.sum(axis=1)
+        (_, factor), plain, sized = self.update.pulls(self._weights)
         mean = target.correlate(sized / target.row_size)
         size = SIZES[np.searchsorted(by_size.cumsum(), 0.5)]
         variance, shares = size * self.noise / target.row_size, np.zeros(domains)
         if source:
             dual = self.doubt * source.ridge / self.guess * plain
-            stretch = 1 + factor.sum() / np.sqrt(self.guess)
+            stretch = 1 + factor / np.sqrt(self.guess)
             mean += target.correlate(dual) + source.slopes(stretch * source.y - source.cross @ dual)
             variance += source.ridge * self.noise / self.guess
             shares = source.shares * np.clip(1 - self.update.freedom() / target.design.count, 0, 1)
