@@ -6,7 +6,7 @@ LAPACK is called directly: on small problems the wrappers cost more than the ari
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from transfer_cvx._typing import Array
 
@@ -81,11 +81,9 @@ def diagonalised(matrix: Array, covariance: Array | None) -> tuple[Array, Array,
         return values, vectors.T, 0.0
     root = _root_with_identity(covariance)
     values, vectors = eigh(lapack.dsygst(matrix, root, lower=True)[0].T)
-    return (
-        values,
-        lapack.dtrtrs(root, vectors, lower=True, trans=True)[0].T,
-        2 * float(np.log(root.diagonal()).sum()),
-    )
+    # dtrtrs would wake BLAS's threads even for a tiny matrix.
+    rotation = blas.dtrsm(1.0, root, vectors, lower=True, trans_a=True).T
+    return values, rotation, 2 * float(np.log(root.diagonal()).sum())
 
 
 def _root_with_identity(covariance: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from transfer_cvx._linalg import factor
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.containers import check_width, column_order, varies
@@ -217,7 +218,8 @@ class Moments:
         """These moments with what `probe`, which holds some of their rows, shows of the errors."""
         if not _can_be_judged(self.count, probe.rows):
             return self
-        errors = ErrorProfile.of(self.residuals(probe))
+        with blas_threads_for(self.n_features, probe.rows.count):
+            errors = ErrorProfile.of(self.residuals(probe))
         if self.log_y:
             return replace(self, errors=errors, shape=self.shape_on(probe.rows))
         return self if errors == self.errors else replace(self, errors=errors)
@@ -262,7 +264,8 @@ def judge(sample: Sample, summed: Sample | Moments) -> ErrorProfile:
     """What `sample` shows of its errors. `summed` is its moments if they are known, or itself."""
     if not _can_be_judged(sample.count, sample):
         return ErrorProfile()
-    return ErrorProfile.of(summarise([summed])[0].residuals(Probe.of(sample)))
+    with blas_threads_for(sample.n_features, sample.count):
+        return ErrorProfile.of(summarise([summed])[0].residuals(Probe.of(sample)))
 
 
 def _can_be_judged(count: int, rows: Sample) -> bool:

@@ -20,7 +20,7 @@ FEWEST_ROWS, MOST_ROWS = 1 << 11, 1 << 14
 # Whole runs are kept, so that neighbours stay neighbours.
 RUN = 256
 # With groups or times, rows that belong together may lie anywhere. They are then drawn singly,
-# and this many times more of them, so that enough pairs remain.
+# and up to this many times more of them, so that enough pairs remain.
 STRUCTURED = 8
 
 
@@ -35,7 +35,7 @@ class Thinning:
     def of(cls, count: int, n_features: int, structured: bool) -> "Thinning":
         most = min(max(CELLS // n_features, FEWEST_ROWS), MOST_ROWS)
         if structured:
-            most *= STRUCTURED
+            most = max(min(most * STRUCTURED, 2 * CELLS // n_features), 2 * most)
         return cls(1 << max(math.ceil(math.log2(count / most)), 0), structured)
 
     def keeps(self, numbers: NDArray[np.intp]) -> NDArray[np.bool_]:

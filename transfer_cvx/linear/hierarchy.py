@@ -93,7 +93,11 @@ class Solved:
         kernel = scaled @ scaled.transpose(0, 2, 1)
         diagonal = np.einsum("kii->ki", kernel)
         diagonal += v.site_noise[places, None] + TINY * diagonal.max(axis=1, keepdims=True)
-        return np.searchsorted(self.members, places), R, np.linalg.inv(kernel) @ R
+        return (
+            np.searchsorted(self.members, places),
+            R,
+            np.asarray(np.linalg.solve(kernel, R), float),
+        )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx._linalg import factor
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import Moments, judge, summarise
 from transfer_cvx.data.sample import Sample
@@ -39,8 +40,9 @@ class Sources:
             if isinstance(domain, Sample):
                 moments = replace(moments, errors=judge(domain, moments))
             return cls(moments, moments)
-        sites = Sites.of(domains, bool(settings.fit_intercept))
-        within = sites.within(sites.everyone)
+        with blas_threads_for(given.n_features, sum(domain.count for domain in domains)):
+            sites = Sites.of(domains, bool(settings.fit_intercept))
+            within = sites.within(sites.everyone)
         return cls(within, sites.total(within), sites)
 
     def frame(self, target: Moments | None, intercept: bool) -> Frame:

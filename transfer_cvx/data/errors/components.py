@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from transfer_cvx._typing import Array
 
@@ -19,6 +20,8 @@ PERSISTENCES = np.array([0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995])
 # The variance of a row is its weight to the power minus one of these: a precision, down to none.
 POWERS = np.linspace(1, 0, 5)
 BANDS_PER_OCTAVE = 3
+# A series far longer than any of those memories is cut into lengths that transform quickly.
+LONGEST = 1 << 13
 
 Codes = NDArray[np.intp]
 
@@ -50,7 +53,8 @@ def of_series(values: Array, times: Codes, lengths: Codes | None = None) -> Comp
     from scipy.fft import dct  # only dependent rows wait for this import
 
     sums, sizes = scaled_sums(values, times)
-    lengths = np.array([len(sums)]) if lengths is None else lengths
+    if lengths is None:
+        lengths = np.diff([*range(0, len(sums), LONGEST), len(sums)])
     steps = np.arange(lengths.max())
     phi = PERSISTENCES[:, None]
     density = 1 / (1 - 2 * phi * np.cos(np.pi * np.maximum(steps, 0.5) / len(steps)) + phi**2)
@@ -78,10 +82,8 @@ def of_weights(values: Array, weight: Array) -> Components:
 def scaled_sums(values: Array, codes: Codes) -> tuple[Array, Codes]:
     """For each code, the sum of its rows over the root of their number; and that number."""
     sizes = np.bincount(codes)
-    if len(sizes) == len(codes):
-        return values[np.argsort(codes)], sizes
-    sums = np.add.reduceat(values[np.argsort(codes, kind="stable")], sizes.cumsum() - sizes)
-    return sums / np.sqrt(sizes)[:, None], sizes
+    summing = sparse.csc_array((sizes[codes] ** -0.5, codes, np.arange(len(codes) + 1)))
+    return summing @ values, sizes
 
 
 def _with_contrasts(

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.errors.components import scaled_sums
 from transfer_cvx.data.errors.residuals import Residuals
 from transfer_cvx.data.sample import Sample
 
@@ -61,7 +62,8 @@ def wandering(rows: Sample) -> NDArray[np.bool_]:
     """
     X = rows.X
     if rows.time is not None:
-        X = _means(X, np.unique(rows.time, return_inverse=True)[1])
+        sums, sizes = scaled_sums(X, np.unique(rows.time, return_inverse=True)[1])
+        X = sums / np.sqrt(sizes)[:, None]
     elif rows.group is not None:  # stated structure stands in for the order
         return np.zeros(rows.n_features, bool)
     steps, n = np.diff(X, axis=0), len(X)
@@ -130,9 +132,3 @@ def _centred(values: Array, runs: NDArray[np.intp]) -> Array:
     """Each column less its mean over each run of rows."""
     sizes = np.bincount(runs)
     return values - (np.add.reduceat(values, sizes.cumsum() - sizes) / sizes[:, None])[runs]
-
-
-def _means(values: Array, codes: NDArray[np.intp]) -> Array:
-    """Each column's mean for each code."""
-    sizes = np.bincount(codes)
-    return np.add.reduceat(values[np.argsort(codes)], sizes.cumsum() - sizes) / sizes[:, None]
