@@ -3,6 +3,7 @@ import pytest
 from scipy import signal, stats
 
 from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
+from transfer_cvx import TransferLogisticRegression
 from transfer_cvx.data import linearised
 from transfer_cvx.data.family import BINOMIAL
 from transfer_cvx.data.sample import Sample
@@ -185,3 +186,32 @@ def test_a_rare_column_that_the_probe_misses(rows, slope):
     rare[1 + 31 * np.arange(rows)] = 1
     y = draw(Poisson, X @ coef - 1 + slope * rare)
     assert Poisson().fit(np.c_[X, rare], y, domain).coef_[-1] == pytest.approx(slope, abs=0.4)
+
+
+@pytest.mark.parametrize(("sites", "rows", "level"), [(300, 6, 0), (100, 20, -2)])
+def test_many_small_sites_help_as_much_as_their_rows_merged(sites, rows, level):
+    errors, truth = [], np.array([1, -1, 0.5, 0, 0])
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        site = np.append(np.arange(sites * rows) // rows, [-1] * 30)
+        X = rng.normal(size=(len(site), 5))
+        y = X @ truth + level + rng.logistic(size=len(X)) > 0
+        fits = (
+            TransferLogisticRegression().fit(X, y, by)
+            for by in (site, np.sign(site + 0.5).astype(int))
+        )
+        errors.append([np.sum((model.coef_ - truth) ** 2) for model in fits])
+    apart, merged = np.mean(errors, axis=0)
+    assert apart < 1.5 * merged
+
+
+def test_intervals_allow_for_slopes_that_vary_among_sites_too_small_to_show_it():
+    held = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        site = np.append(np.arange(1800) // 6, [-1] * 30)
+        X, slopes = rng.normal(size=(1830, 5)), 0.5 + 0.4 * rng.normal(size=(301, 5))
+        y = (X * slopes[site]).sum(axis=1) + rng.logistic(size=1830) > 0
+        lower, upper = TransferLogisticRegression().fit(X, y, site).coef_interval().T
+        held.append((lower < slopes[-1]) & (slopes[-1] < upper))
+    assert np.mean(held) >= 0.9

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+import numpy as np
+
 from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments, summarise, working_moments
@@ -12,6 +14,10 @@ from transfer_cvx.data.probe import Thinning
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import FEW_ROWS
 from transfer_cvx.data.working import Expansion, fitted
+
+# A domain of less information than this is expanded about the fit to all. About its own, its
+# weights would follow its few outcomes, and so inflate the slopes.
+LEAST_INFORMATION = 4.0
 
 
 def linearised(
@@ -22,11 +28,19 @@ def linearised(
     A long domain is fitted on its probe, and then by as few passes over all its rows as will do.
     """
     total = sum(sample.count for sample in samples)
-    common = fitted([_thinned(sample, total) for sample in samples], family, intercept)
+    parts = [_thinned(sample, total) for sample in samples]
+    rate = np.concatenate([part.y for part in parts]).mean(keepdims=True)
+    own_fit = [
+        len(samples) > 1 and sample.count * family.variance(rate)[0] >= LEAST_INFORMATION
+        for sample in samples
+    ]
+    small = [part for part, alone in zip(parts, own_fit, strict=True) if not alone]
+    large = [part for part, alone in zip(parts, own_fit, strict=True) if alone]
+    common = fitted([*large, *([_stacked(small)] if small else [])], family, intercept)
     domains: list[Sample | Moments] = []
-    for sample in samples:
+    for sample, alone in zip(samples, own_fit, strict=True):
         own, probe = common, _thinned(sample, sample.count)
-        if len(samples) > 1:
+        if alone:
             own = fitted([probe], family, intercept, common, same_level=True)
         if len(samples) > 1 and sample.count <= FEW_ROWS:
             domains.append(own.working(sample.read()))
@@ -51,3 +65,20 @@ def _thinned(sample: Sample, total: int) -> Sample:
     stride = 2 * Thinning.of(total, sample.n_features, False).stride - 1
     rows = sample.read(slice(None, None, min(stride, max(sample.count // 16, 1))))
     return replace(rows, X=as_dense(rows.X))
+
+
+def _stacked(parts: Sequence[Sample]) -> Sample:
+    """Dense rows as one domain, in which each part's weights average 1."""
+    if len(parts) == 1:
+        return parts[0]
+    X, y = np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts])
+    weights = [np.ones(p.count) if p.weight is None else p.weight / p.weight.mean() for p in parts]
+    offsets = [np.zeros(p.count) if p.offset is None else p.offset for p in parts]
+    return Sample(
+        X,
+        y,
+        np.concatenate(weights),
+        parts[0].feature_names,
+        range(len(y)),
+        offset=np.concatenate(offsets),
+    )

@@ -76,6 +76,18 @@ class Sites:
         """The number of independent rows that each domain's are worth."""
         return self.rows / np.array([errors.inflation for errors in self.errors])
 
+    @cached_property
+    def relative_noise(self) -> Array | None:
+        """For working rows, each domain's noise over the usual one: 1 / its mean weight.
+
+        Their residuals must not decide it, or a small site without events would seem precise.
+        """
+        first = self.domains[0]
+        if first.family == "gaussian" if isinstance(first, Moments) else first.observed is None:
+            return None
+        weights = [d.weight if isinstance(d, Moments) else d.total_weight() for d in self.domains]
+        return self.rows / weights * (sum(weights) / self.rows.sum())
+
     def standardised(self, origin: Array, scale: Array, columns: Places) -> "Sites":
         """These `columns` of the sites, as  (value - origin) * scale."""
         means = ((self.means - origin) * scale)[:, columns]

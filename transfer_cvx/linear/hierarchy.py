@@ -239,6 +239,9 @@ def _first_guess(sites: Sites, members: Places) -> Variances:
     site_noise, ones = np.full(count, usual / 4), np.ones(count)
     site_noise[members] = np.maximum(own, usual) / 4
     slopes, level = np.full(d, usual / (20 * d)), usual + between
+    if sites.relative_noise is not None:
+        # Heavy-tailed working residuals pass for slopes that vary, so those start near 0.
+        site_noise, slopes = usual * sites.relative_noise, slopes / 100
     return Variances(
         slopes, level, usual / 4, NOISE_DOFS[0], 10 * usual, usual / d, ones, ones, site_noise
     )
@@ -263,7 +266,9 @@ def _learnt(found: Hierarchy) -> Variances:
     common, context = effects / np.maximum(d - left, 1e-6) + floor
 
     dof, weights = _residual_dof(found), 1 / v.site_noise[members]
-    pooled = float((weights @ found_by.squares + TINY) / (weights @ dof + TINY / v.noise))
+    relative = found.solved.sites.relative_noise
+    units = 1.0 if relative is None else relative[members]
+    pooled = float((weights @ found_by.squares + TINY) / (weights @ (dof * units) + TINY / v.noise))
     noise = max(pooled, TINY * float(common))
     noise_dof = _noise_dof(found_by.squares / noise, dof)
     return replace(
@@ -290,11 +295,14 @@ def _of_sites(found: Hierarchy) -> Variances:
     )
     others = np.delete(np.arange(len(noise)), members)
     noise[others] = v.noise
+    noise = np.maximum(noise, v.noise / MOST_PRECISE)
+    if (relative := found.solved.sites.relative_noise) is not None:
+        noise = v.noise * relative
     return replace(
         v,
         site_slopes=slopes,
         site_level=level,
-        site_noise=np.maximum(noise, v.noise / MOST_PRECISE),
+        site_noise=noise,
     )
 
 

@@ -77,6 +77,8 @@ def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior,
     The law has heavier tails than a Gaussian where the rows hold little information.
     """
     posterior, found, anchors = _settled(target, weigher, start, UNIT, SETTLED)
+    # Working rows show too little of how sites vary for intervals to rest on it.
+    anchors = [(replace(anchor, variances=None), odds) for anchor, odds in anchors]
     doubtful = _settled(target, weigher, posterior.mean, DOUBTFUL_UNIT, ROUGHLY, anchors)[0]
     gap, dof = doubtful.mean - posterior.mean, FEWEST_DOF + found.fit.effective_count / UNIT
     covariance = WIDER * (doubtful.dense + np.outer(gap, gap))
