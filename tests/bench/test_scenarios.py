@@ -56,7 +56,7 @@ def test_baselines_match_scikit_learn_and_weights_are_relative_within_a_domain()
     holdout = Holdout("h", {"s": line(0, 50, weights)}, line(1, 30), n_target=10)
     draw = holdout.draw(np.random.default_rng(0))
     rows, domain = draw.stacked()
-    worth = draw.source_moments()["s"].effective_count
+    worth = Moments.from_arrays(*draw.sources["s"]).effective_count
     np.testing.assert_allclose(
         rows.sample_weight, [*(weights * worth / weights.sum()), *np.ones(10)]
     )

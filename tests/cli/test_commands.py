@@ -12,24 +12,15 @@ import pytest
 
 from tests.files_support import encoded, houses, write
 from transfer_cvx import TransferRegressor, load_model, save_model
-from transfer_cvx.cli.main import main
 
 SOURCE, TARGET, NEW = houses(300, 1), houses(30, 2, shift=1), houses(8, 3)
 DATA = "--source source.csv --target target.csv --y price"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(run):
     for name, table in {"source": SOURCE, "target": TARGET, "new": NEW}.items():
         write(table, f"{name}.csv")
-
-    def run(line, status=0):
-        code = main(shlex.split(line))
-        output = capsys.readouterr()
-        assert code == status, output.err
-        return output
-
     return run
 
 
@@ -159,6 +150,8 @@ def test_compare_scores_held_out_target_rows(run):
         (f"fit {DATA[:-2]}se -o out.csv", "did you mean 'price'?"),
         ("fit --source empty.csv --target target.csv --y price -o out.csv", "empty.csv is empty"),
         ("fit source.csv --y price", "give either"),
+        ("fit source.csv --y price --domain city", "values of city with --target-label"),
+        ("fit source.csv --y price --source-prediction area", "as --target FILE"),
         ("fit --source model.json --target target.csv --y price", "but a transfer-cvx model"),
         (f"fit {DATA} -o ./target.csv", "also an input"),
         (f"fit {DATA} -o nowhere/model.json", "does not exist"),

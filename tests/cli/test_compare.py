@@ -63,3 +63,22 @@ def test_a_long_source_is_summarised_to_the_same_effect(compare, monkeypatch):
     from_rows = risks()
     monkeypatch.setattr(comparison, "LONG", 100)
     assert risks() == pytest.approx(from_rows, rel=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_row_is_enough_for_every_rival(compare):
+    record = json.loads(compare("gaussian", "--sizes 1 --json"))
+    cells = {cell["method"]: cell for cell in record["results"]}
+    assert cells["target ridge"]["mean"] == pytest.approx(cells["target-only"]["mean"])
+    assert record["verdict"][0].startswith("With 1 target row, ")
+
+
+def test_a_target_that_is_predicted_exactly_has_no_infinite_change(run):
+    x = np.random.default_rng(0).standard_normal(200)
+    table = pd.DataFrame({"x": x, "site": np.repeat(["old", "new"], 100)})
+    table.assign(y=np.where(table.site == "new", 5, x)).to_csv("all.csv", index=False)
+    assert "y is the same in every target row" in run(LINE, 1).err
+    table.assign(y=np.where(table.site == "new", 2 * x, x**2)).to_csv("all.csv", index=False)
+    out = run(LINE).out
+    assert "(over +10,000%)" in out
+    assert "inf" not in out

@@ -1,6 +1,5 @@
 import io
 import json
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ from scipy import sparse
 
 from tests.files_support import encoded, houses, reader, write
 from transfer_cvx import GroupTransferRegressor, Moments, TransferRegressor, save_model
-from transfer_cvx.cli.main import main
 from transfer_cvx.tables import fitting, tally
 
 FIT = "fit all.csv --domain store --every-domain --y price"
@@ -19,19 +17,6 @@ COLUMNS = ["prediction", "prediction_lower", "prediction_upper"]
 def stores(count, rows=20):
     table = pd.concat(houses(rows, k, shift=k).assign(store=k) for k in range(count))
     return table.sample(frac=1, random_state=0).reset_index(drop=True)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        code = main(shlex.split(line))
-        output = capsys.readouterr()
-        assert code == status, output.err
-        return output
-
-    return run
 
 
 @pytest.mark.parametrize(("count", "structured"), [(3, False), (20, False), (12, True)])
@@ -114,3 +99,14 @@ def test_running_out_of_memory_is_one_line(run, monkeypatch):
     monkeypatch.setattr(fitting, "fit_groups", lambda *_: np.empty(1 << 58))
     (line,) = run(FIT, 1).err.splitlines()
     assert "out of memory" in line
+
+
+def test_the_clearest_coefficients_are_shown_and_detail_shows_all(run):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.standard_normal((200, 12))).add_prefix("x")
+    table = table.assign(price=table.x11 + rng.standard_normal(200), store=table.index % 4)
+    write(table.assign(x11=1e6 * table.x11), "all.csv")
+    short, full = run(FIT).out, run(f"{FIT} --detail").out
+    assert (short.count("\nx"), full.count("\nx")) == (8, 12)
+    assert short.split("\nx")[1].startswith("11 ")
+    assert "Groups with rows enough for a guarantee" in full

@@ -1,6 +1,5 @@
 import io
 import json
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from transfer_cvx import (
     load_model,
     load_moments,
 )
-from transfer_cvx.cli.main import main
 from transfer_cvx.data import probe
 from transfer_cvx.tables import delimited, tally
 from transfer_cvx.tables.prediction import predict_table
@@ -26,17 +24,9 @@ each_family = pytest.mark.parametrize("roles", [SOLD, VISITS], ids=list(LIKELIHO
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(run):
     write(SOURCE, "source.csv")
     write(TARGET, "target.csv")
-
-    def run(line, status=0):
-        code = main(shlex.split(line))
-        output = capsys.readouterr()
-        assert code == status, output.err
-        return output
-
     return run
 
 

@@ -92,3 +92,10 @@ def test_counts_are_for_their_exposure_and_folds_stop_at_enough_rows(tmp_path, m
     found = cross_validate(study, {})[0]
     assert len(found.y) == 200
     assert found.mean.mean() == pytest.approx(found.y.mean(), rel=0.15)
+
+
+def test_logarithms_are_cross_validated_in_the_units_of_y(tmp_path):
+    source, target = (t.assign(price=np.exp(t.area / 50)) for t in (houses(200, 0), houses(30, 1)))
+    found = cross_validate(study_of(tmp_path, source, target, log_y=True), {})[0]
+    np.testing.assert_allclose(np.sort(found.y), np.sort(target.price))
+    np.testing.assert_allclose(found.mean, found.y, rtol=0.05)

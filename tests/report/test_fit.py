@@ -127,3 +127,17 @@ def test_bad_arguments_are_named(tmp_path):
         report.write_report(model, tmp_path / "page.html", X)
     with pytest.raises(ValueError, match=r"missing|NaN"):
         report.plot_held_out(model, X, np.append(y[1:], np.nan))
+
+
+def test_a_fit_of_logarithms_says_so_on_its_axis():
+    X, y, domain = rows()
+    model = TransferRegressor(log_y=True).fit(X, np.exp(y / 5), sample_domain=domain)
+    assert "change in log y " in report.plot_coefficients(model).axes[0].get_xlabel()
+
+
+@pytest.mark.parametrize(("scale", "words"), [(3, "are about"), (-3, "are reversed, and about")])
+def test_the_page_says_how_the_effects_are_scaled(tmp_path, scale, words):
+    X, y, domain = rows()
+    y = np.where(domain == -1, scale, 1) * X.sum(axis=1) + y / 20
+    report.write_report(TransferRegressor().fit(X, y, sample_domain=domain), tmp_path / "page.html")
+    assert f"overall, effects {words}" in (tmp_path / "page.html").read_text("utf-8")

@@ -66,6 +66,8 @@ def ridge(rows: Sample, prior: Linear) -> Linear:
     rows = replace(with_offset(rows, prior.linear_predictor(X)), X=(X - center) / scale)
     if family:
         level, slopes = _likelihood_ridge(rows, family)
+    elif rows.count == 1:  # none is left when it is left out, and it shows no slope
+        level, slopes = (rows.y - _offset(rows)).item(), np.zeros(rows.n_features)
     else:
         found = RidgeCV(RIDGE_PENALTIES).fit(rows.X, rows.y - _offset(rows), _weights(rows))
         level, slopes = found.intercept_, found.coef_
@@ -146,9 +148,8 @@ def _likelihood_ridge(rows: Sample, family: Family) -> tuple[float, Array]:
         point = minimise(total, point, SETTLED)
         eta = loss.linear_predictor(point)
         mean = family.mean(eta)
-        h = loss.weight * np.square(loss.design @ factor(total.derivatives(point)[1]).inverse).sum(
-            1
-        )
+        hessian = total.derivatives(point)[1]
+        h = loss.weight * np.square(loss.design @ factor(hessian).inverse).sum(axis=1)
         left_out = family.mean(eta + (mean - loss.y) * h / (1 - family.variance(mean) * h))
         fits.append((loss.weight @ family.deviance(loss.y, left_out), point))
     point = min(fits, key=lambda fit: fit[0])[1]

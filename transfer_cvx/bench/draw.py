@@ -49,14 +49,6 @@ class Draw:
     predictions: Callable[[Any], Predictions] | None = None
     of_sources: dict[str, Any] = field(default_factory=dict)
 
-    def source_moments(self) -> dict[str, Moments]:
-        return {
-            name: source
-            if isinstance(source, Moments)
-            else Moments.from_arrays(*source, family=self.family)
-            for name, source in self.sources.items()
-        }
-
     def pool_variance(self, losses: Array) -> float:
         """The variance of the mean of such losses over the whole pool."""
         return float(losses.var()) * self.design_effect(losses) / self.pool

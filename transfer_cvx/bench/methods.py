@@ -88,11 +88,8 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
     if hasattr(model, "fit_moments") and not draw.is_uniform():
         return model.fit_moments(draw.sources, draw.target)
     rows, domain = draw.stacked()
-    taken = [
-        "sample_weight",
-        "exposure",
-        *(name for name in STRUCTURE if has_fit_parameter(model, name)),
-    ]
+    structure = [name for name in STRUCTURE if has_fit_parameter(model, name)]
+    taken = ["sample_weight", "exposure", *structure]
     extra = {name: column for name in taken if (column := getattr(rows, name)) is not None}
     return model.fit(rows.X, rows.y, sample_domain=domain, **extra)
 
@@ -101,9 +98,9 @@ def _sources(draw: Draw) -> list[Domain]:
     """A likelihood needs their rows, and least squares only their moments."""
     if "domains" not in draw.of_sources:
         given = [s if isinstance(s, Moments) else sample_of(s) for s in draw.sources.values()]
-        draw.of_sources["domains"] = (
-            [*map(moments_of, given)] if draw.family == "gaussian" else given
-        )
+        if draw.family == "gaussian":
+            given = [moments_of(source) for source in given]
+        draw.of_sources["domains"] = given
     return draw.of_sources["domains"]
 
 

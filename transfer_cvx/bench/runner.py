@@ -83,9 +83,8 @@ def run(
 def _cases(scenarios: Iterable[Scenario | Sweep]) -> list[tuple[Case, Scenario]]:
     cases = []
     for entry in scenarios:
-        for scenario, parameter, value in (
-            entry if isinstance(entry, Sweep) else [(entry, None, None)]
-        ):
+        points = entry if isinstance(entry, Sweep) else [(entry, None, None)]
+        for scenario, parameter, value in points:
             rate = getattr(scenario, "rate", None)
             cases.append((Case(scenario.name, scenario.measure, parameter, value, rate), scenario))
     if not cases:
@@ -151,9 +150,9 @@ def _paired(
 
 
 def _contrast(losses: Array, others: Array, draw: Draw) -> Contrast:
-    return (
-        Contrast(0.0) if _tied(losses, others) else Contrast.of(losses, others, draw.pool_variance)
-    )
+    if _tied(losses, others):
+        return Contrast(0.0)
+    return Contrast.of(losses, others, draw.pool_variance)
 
 
 def _tied(losses: Array, others: Array) -> bool:

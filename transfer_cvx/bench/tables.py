@@ -30,13 +30,8 @@ def panels(cells: Sequence[Cell]) -> list[list[Cell]]:
     def panel(cell: Cell) -> tuple[object, ...]:
         case = cell.case
         methods = (other.method for other in by_case[case])
-        return (
-            case.measure,
-            case.parameter,
-            case.parameter and case.scenario,
-            not case.rate,
-            *methods,
-        )
+        sweep = (case.scenario, case.parameter) if case.parameter else None
+        return case.measure, sweep, bool(case.rate), *methods
 
     return list(grouped(cells, panel).values())
 

@@ -31,6 +31,8 @@ WITHOUT_SOURCE = ("target-only", "target ridge")
 WILD = 2.0
 # A rival must gain this share of the score to be worth a change of method.
 WORTHWHILE = 0.01
+# A change beyond this has no digits worth showing: it is from a loss of 0, or nearly.
+VAST = 100.0
 
 
 def main_score(cells: Sequence[Cell]) -> str:
@@ -71,7 +73,7 @@ def recommendation(cells: Sequence[Cell]) -> tuple[str, str]:
     sizes = grouped(cells, lambda cell: cell.case.value or 0)
     largest, score = max(sizes), main_score(cells)
     ours, *rivals = sizes[largest]
-    head, label = f"With {largest:,} target rows", LABELS[score]
+    head, label = _with_rows(largest), LABELS[score]
     better = [
         (cell.ratio_to_first.value, cell.method)
         for cell in rivals
@@ -108,7 +110,7 @@ def _gain_from_source(row: Sequence[Cell]) -> Ratio | None:
 
 
 def _sentence(cell: Cell, score: str) -> str:
-    head, ratio = f"With {cell.case.value:,} target rows, {cell.method}", cell.ratio
+    head, ratio = f"{_with_rows(cell.case.value)}, {cell.method}", cell.ratio
     if ratio is None:
         return f"{head} could not be compared with {REFERENCE}."
     relation = "beats" if ratio.high < 1 else "loses to" if ratio.low > 1 else "cannot be told from"
@@ -142,9 +144,14 @@ def _change(ratio: float, score: str) -> float:
 
 
 def _percent(change: float) -> str:
-    return (
-        f"{change:+,.0%}" if abs(change) >= 0.0995 and not -1 < change < -0.99 else f"{change:+.1%}"
-    )
+    if change > VAST:
+        return f"over +{VAST:,.0%}"
+    fine = abs(change) < 0.0995 or -1 < change < -0.99
+    return f"{change:+.1%}" if fine else f"{change:+,.0%}"
+
+
+def _with_rows(size: float | None) -> str:
+    return f"With {size:,} target row{'' if size == 1 else 's'}"
 
 
 def _in_words(ratio: float, score: str) -> str:

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from transfer_cvx.cli import options
+
 EXAMPLES = """\
-examples:
   transfer-cvx bench                     auto against pooling, recalibration and each domain alone
   transfer-cvx bench --details           with tails, paired differences and fit times
   transfer-cvx bench --full --report out.html
@@ -14,13 +15,8 @@ examples:
 
 
 def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "bench",
-        help="compare methods on simulated shifts and bundled real data",
-        description="Fit every method to the same draws and print excess risks: lower is better.",
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    summary = "compare methods' excess risks on simulated shifts and bundled real data"
+    parser = options.add_command(subparsers, "bench", summary, EXAMPLES)
     option = parser.add_argument
     option("--full", action="store_true", help="every scenario, sweep and method")
     option("--only", nargs="+", metavar="TEXT", help="scenarios whose names contain any of these")

@@ -18,7 +18,7 @@ def add_parser(subparsers: Any) -> None:
     parser = options.add_command(subparsers, "compare", summary, EXAMPLES)
     options.add_domains(parser)
     options.add_columns(parser)
-    for flag in ("--source-model", "--source-prediction"):
+    for flag in ("--source-model", "--source-prediction"):  # only to refuse them in plain words
         parser.add_argument(flag, action="append", default=[], help=argparse.SUPPRESS)
     option = parser.add_argument_group("hold-out and output").add_argument
     option("--sizes", nargs="+", type=int, metavar="N", help="target rows to train on")
@@ -26,11 +26,7 @@ def add_parser(subparsers: Any) -> None:
     option("--seed", type=int, default=0, metavar="N", help="of the splits (default: 0)")
     option("--jobs", type=int, default=1, metavar="N", help="processes, -1 for all (default: 1)")
     option("--json", action="store_true", help="print JSON in place of text")
-    option(
-        "--report",
-        metavar="FILE",
-        help="also write an HTML page with learning and calibration curves",
-    )
+    option("--report", metavar="FILE", help="also write an HTML page with the curves")
     options.add_estimator(parser)
     options.add_reading(parser)
     parser.set_defaults(run=run)
@@ -51,8 +47,9 @@ def run(args: argparse.Namespace) -> None:
     if args.report:
         from transfer_cvx.report import render_comparison
 
-        title = f"Predicting {study.encoding.y} for {study.target_name}"
-        write_text(args.report, render_comparison(results, title, ["\n".join(read)]))
+        write_text(
+            args.report, render_comparison(results, describe.title(study), ["\n".join(read)])
+        )
     if args.json:
         record = {"verdict": found, "recommended": choice, "recommendation": advice, "split": split}
         record |= json.loads(results.to_json())
@@ -60,5 +57,6 @@ def run(args: argparse.Namespace) -> None:
     else:
         main, *others = (str(table).splitlines() for table in score_tables(results.cells))
         closing = textwrap.wrap(f"Recommendation: {advice}", 100)
-        blocks = [read, main + footnotes(results.cells), *others, found, closing]
-        print(*("\n".join(map(describe.printable, block)) for block in blocks), sep="\n\n")
+        describe.show(read)
+        for block in (main + footnotes(results.cells), *others, found, closing):
+            describe.show(["", *block])

@@ -51,7 +51,13 @@ def learning_curve(
         raise ValueError(f"the target's {count:,} rows are too many to hold; compare on a sample")
     if count < MIN_ROWS:
         raise ValueError(f"compare needs at least {MIN_ROWS} target rows; there are {count}")
-    split = split_of(usable_rows(target))
+    usable = usable_rows(target)
+    if study.family == "gaussian" and not np.ptp(usable.y):
+        raise ValueError(
+            f"{study.encoding.y} is the same in every target row, so the target alone predicts it "
+            "exactly and there is nothing to compare; check --y and the target"
+        )
+    split = split_of(usable)
     if not split.most:
         raise ValueError("compare needs at least 3 groups of target rows; there are 2")
     most = min(int(TRAIN_SHARE * count), split.most)

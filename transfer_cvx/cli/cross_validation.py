@@ -29,7 +29,7 @@ HELD_OUT = {
 
 
 def cross_validate(study: Study, parameters: dict[str, Any]) -> tuple[Predictions, str]:
-    """The predictions of at most `FOLDS` fits, and the split's key in `HELD_OUT`."""
+    """The predictions of at most `FOLDS` fits in y's units, and the split's key in `HELD_OUT`."""
     target = study.target.data
     if not isinstance(target, Rows):
         raise ValueError("the target's rows are too many to hold")
@@ -46,7 +46,8 @@ def cross_validate(study: Study, parameters: dict[str, Any]) -> tuple[Prediction
         if isinstance(split, RandomRows) and sum(map(len, tested)) >= ENOUGH:
             break
     rows = take_rows(target, np.concatenate(tested))
-    found = Predictions(study.family, rows.y, np.concatenate(means), relative_weights(rows))
+    y = np.exp(rows.y) if study.log_y else rows.y
+    found = Predictions(study.family, y, np.concatenate(means), relative_weights(rows))
     return found, split.cause
 
 

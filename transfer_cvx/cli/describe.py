@@ -1,13 +1,12 @@
 """What was read and what was set aside, in words and as data."""
 
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
-from transfer_cvx._text import printable as printable
+from transfer_cvx._text import printable
 
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
@@ -16,6 +15,15 @@ if TYPE_CHECKING:
 
 MAX_LISTED = 20
 NOTES = "notes, units or repeated headers"
+
+
+def show(lines: Iterable[str]) -> None:
+    print(*map(printable, lines), sep="\n")
+
+
+def title(study: "Study") -> str:
+    target = f"{study.domain} {study.target_name}" if study.domain else study.target_name
+    return f"Predicting {study.encoding.y} for {target}"
 
 
 def rows(count: int) -> str:
@@ -78,10 +86,6 @@ def family_lines(
         yield f"Family poisson: the expected {y}{f' per unit of {exposure}' if exposure else ''}."
 
 
-def log_line(y: str) -> str:
-    return f"Fitted to log {y}; predictions and errors are in the units of {y}."
-
-
 def zero_or_one_line(y: str) -> str:
     return (
         f"Family gaussian (least squares), though {y} is all 0 and 1; "
@@ -90,11 +94,12 @@ def zero_or_one_line(y: str) -> str:
 
 
 def reading_lines(study: "Study") -> Iterator[str]:
-    yield from family_lines(study.family, study.encoding.y, study.classes, study.exposure)
+    y = study.encoding.y
+    yield from family_lines(study.family, y, study.classes, study.exposure)
     if study.log_y:
-        yield log_line(study.encoding.y)
+        yield f"Fitted to log {y}; predictions and errors are in the units of {y}."
     if study.zero_or_one:
-        yield zero_or_one_line(study.encoding.y)
+        yield zero_or_one_line(y)
     if study.without_domain:
         yield f"Skipped {rows(study.without_domain)} with no domain, or in a domain with no y."
     yield from note_lines(study.notes)
@@ -146,21 +151,3 @@ def coefficient_record(
         "coefficients": dict(zip(names, coef.tolist(), strict=True)),
         "intervals": dict(zip(names, ends, strict=True)),
     }
-
-
-def coefficient_lines(
-    study: "Study", intercept: float, coef: "Array", intervals: "Array", level: float
-) -> Iterator[str]:
-    from transfer_cvx.linear.display import Table
-    from transfer_cvx.linear.summary import coefficient_table
-
-    y, names = study.encoding.y, coefficient_names(study)
-    table = coefficient_table(y, names, intercept, coef, intervals, level, study.family)
-    yield from Table(table).lines()
-
-
-def baseline_lines(study: "Study") -> Iterator[str]:
-    from transfer_cvx.linear import summary
-
-    for line in summary.baseline_lines([term.name for term in study.encoding.baselines]):
-        yield from ["", *textwrap.wrap(line, 100)]

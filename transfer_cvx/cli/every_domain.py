@@ -26,8 +26,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(_record(study, result, args.level)))
     else:
-        for line in _lines(study, result, args.level, args.each):
-            print(describe.printable(line))
+        describe.show(_lines(study, result, args))
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -62,21 +61,40 @@ def _record(study: "Study", result: "GroupFit", level: float) -> dict[str, Any]:
     return {"level": level, "common": common, "domains": domains, **describe.reading_record(study)}
 
 
-def _lines(study: "Study", result: "GroupFit", level: float, each: bool) -> Iterator[str]:
-    intercepts, intervals = result.intercept, result.coef_interval(level)
+def _lines(study: "Study", result: "GroupFit", args: argparse.Namespace) -> Iterator[str]:
+    import numpy as np
 
-    def table(at: int) -> Iterator[str]:
-        line = intercepts[at], result.coef[at], intervals[at]
-        return describe.coefficient_lines(study, *line, level)
+    from transfer_cvx.linear.display import Shown, Table
+    from transfer_cvx.linear.summary import DRIVERS, baseline_lines, coefficient_table
 
-    yield describe.total_line(f"Domains in {study.domain}", study.domains.values())
-    yield from describe.reading_lines(study)
-    yield from ["", *str(result).splitlines(), ""]
-    yield "Common coefficients, with the range expected of a new domain's:"
-    yield from table(-1)
-    if each:
+    encoding, intercepts = study.encoding, result.intercept
+    intervals, count = result.coef_interval(args.level), len(encoding.terms)
+    shown, which = list(range(count)), "Common coefficients"
+    if count > DRIVERS and not (args.detail or args.each):
+        # A coefficient over its interval's width is free of the feature's units.
+        width = np.ptp(intervals[-1], axis=1)
+        clarity = abs(result.coef[-1]) / np.where(width > 0, width, np.inf)
+        shown = np.argsort(-clarity, kind="stable")[:DRIVERS].tolist()
+        which = f"The {DRIVERS} clearest of {count:,} common coefficients"
+    terms = [encoding.terms[j] for j in shown]
+
+    def table(at: int) -> list[str]:
+        line = intercepts[at], result.coef[at, shown], intervals[at, shown]
+        names = [term.name for term in terms]
+        return Table(coefficient_table(encoding.y, names, *line, args.level, study.family)).lines()
+
+    yield from result.shown(args.detail).splitlines()
+    yield from ["", f"{which}, with the range expected of a new domain's:", *table(-1)]
+    if args.each:
         for at, (name, domain) in enumerate(study.domains.items()):
             yield from ["", describe.counts_line(f"Domain {name}", domain.counts), *table(at)]
-    yield from describe.baseline_lines(study)
-    if not each:
-        yield from ["", "Add --each or --json for every domain's own coefficients."]
+    columns = {term.column for term in terms}
+    notes = baseline_lines([term.name for term in encoding.baselines if term.column in columns])
+    if not args.detail:
+        notes.append("--detail adds all common coefficients, errors by domain and the guarantee.")
+    if not args.each:
+        notes.append("Add --each or --json for every domain's own coefficients.")
+    if notes:
+        yield from ["", *Shown.of(notes).splitlines()]
+    yield from ["", describe.total_line(f"Domains in {study.domain}", study.domains.values())]
+    yield from describe.reading_lines(study)

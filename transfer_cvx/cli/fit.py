@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(_record(study, summary), indent=2))
     else:
-        print(*map(describe.printable, _lines(study, summary, args.detail)), sep="\n")
+        describe.show(_lines(study, summary, args.detail))
 
 
 def _record(study: "Study", summary: "FitSummary") -> dict[str, Any]:

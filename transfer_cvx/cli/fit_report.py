@@ -35,6 +35,5 @@ def write(path: str, study: "Study", parameters: dict[str, Any], summary: "FitSu
         held_out = HeldOut(found, HELD_OUT[split])
     except ValueError as error:  # all the rows may allow a fit where some of them do not
         held_out = f"No rows could be held out: {str(error).rstrip('.')}."
-    target = f"{study.domain} {study.target_name}" if study.domain else study.target_name
-    title = f"Predicting {study.encoding.y} for {target}"
-    write_text(path, render_fit(summary, title, held_out, [*describe.study_lines(study)]))
+    read = [*describe.study_lines(study)]
+    write_text(path, render_fit(summary, describe.title(study), held_out, read))

@@ -181,6 +181,10 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
     if all(together) and not any(separate):
         with working_on([*args.files, *models], output) as progress:
             return reader(args, progress).together(args.files, args.target_label)
+    if args.files and args.domain and not any(separate):
+        raise ValueError(f"name the target among the values of {args.domain} with --target-label")
+    if (models or predictions) and not (args.source or args.domain):
+        raise ValueError("give the table that the existing model is to suit as --target FILE")
     raise ValueError(
         "give either --source FILE --target FILE, or FILE --domain COLUMN --target-label VALUE"
     )

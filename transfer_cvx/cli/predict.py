@@ -3,11 +3,16 @@
 import argparse
 import sys
 from collections import Counter
-from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from transfer_cvx._text import printable
 from transfer_cvx.cli import describe, options
 
+if TYPE_CHECKING:
+    from transfer_cvx.tables.prediction import Predictor
+
+# The counts of rows that each predicted part has.
+COUNTED = ("unexposed", "unpredicted", "incomplete", "unseen", "new_domain", "notes")
 EXAMPLES = """\
   transfer-cvx predict model.json new.csv -o predictions.csv
   transfer-cvx predict model.json new.xlsx --interval 0.9 | head
@@ -50,50 +55,42 @@ def run(args: argparse.Namespace) -> None:
 
     predictor = Predictor(args.model, args.domain, args.exposure)
     paths = [path for pattern in args.files for path in find_files(pattern)]
-    added = [args.name + end for end in (("", "_lower", "_upper") if args.interval else ("",))]
-    total = incomplete = unseen = new_domain = skipped = unexposed = unpredicted = 0
-    features, far, far_in = predictor.encoding.columns.numbers, 0, Counter[str]()
-    with ExitStack() as stack:
-        progress = stack.enter_context(options.working_on([args.model, *args.files], args.output))
+    reading, features = options.read_options(args), predictor.encoding.columns.numbers
+    ends = ("_lower", "_upper") if args.interval else ()
+    added = [args.name + end for end in ("", *ends)]
+    counts, far_in = Counter[str](), Counter[str]()
+    with options.working_on([args.model, *args.files], args.output) as progress:
         # The header comes first, so a pass over the numbers settles whether it has the flags.
-        flags = any(
-            predictor.finds_far(predictor.open(p, options.read_options(args))) for p in paths
-        )
+        flags = any(predictor.finds_far(predictor.open(path, reading)) for path in paths)
         added += [f"{args.name}_outside"] * flags
-        export = stack.enter_context(Export.to(args.output, added))
-        for path in paths:
-            table = predictor.open(path, options.read_options(args))
-            export.begin(table)
-            for part in predictor.run(table, args.interval, progress):
-                export.write(part.frame, part.columns(features if flags else None))
-                far += int(part.far.any(axis=1).sum())
-                far_in += Counter(dict(zip(features, part.far.sum(axis=0).tolist(), strict=True)))
-                total, skipped = total + len(part.values) - part.notes, skipped + part.notes
-                incomplete, unseen = incomplete + part.incomplete, unseen + part.unseen
-                new_domain, unexposed = new_domain + part.new_domain, unexposed + part.unexposed
-                unpredicted += part.unpredicted
-    notes = [f"Predicted {describe.rows(total)}"]
-    if predictor.meaning:
-        notes[0] += f", as {predictor.meaning}"
-    if unexposed:
-        notes.append(f"{unexposed:,} with no exposure and so no prediction")
-    if unpredicted:
-        notes.append(
-            f"{unpredicted:,} with no {' or '.join(predictor.outside)} and so no prediction"
-        )
-    if incomplete:
-        fate = "filled in" if predictor.fills_gaps else "and so no prediction"
-        notes.append(f"{incomplete:,} with gaps {fate}")
-    if unseen:
-        notes.append(f"{unseen:,} with a category unseen in the fit, taken as the average")
-    if new_domain:
-        notes.append(f"{new_domain:,} in a domain unseen in the fit, given the common coefficients")
-    if far:
-        named = [f"{name} ({count:,})" for name, count in far_in.most_common(describe.MAX_LISTED)]
-        notes.append(
-            f"{far:,} far outside the data that the model saw, in {', '.join(named)}"
-            f"{' and more' * (len(far_in) > len(named))}: see {added[-1]}"
-        )
-    if skipped:
-        notes.append(f"skipped {describe.rows(skipped)} of {describe.NOTES}")
-    print(describe.printable("; ".join(notes) + "."), file=sys.stderr)
+        with Export.to(args.output, added) as export:
+            for path in paths:
+                table = predictor.open(path, reading)
+                export.begin(table)
+                for part in predictor.run(table, args.interval, progress):
+                    export.write(part.frame, part.columns(features if flags else None))
+                    counts.update({name: getattr(part, name) for name in COUNTED})
+                    counts.update(rows=len(part.values), far=int(part.far.any(axis=1).sum()))
+                    far_in.update(dict(zip(features, part.far.sum(axis=0).tolist(), strict=True)))
+    print(printable(_outcome(predictor, counts, +far_in, added[-1])), file=sys.stderr)
+
+
+def _outcome(predictor: "Predictor", counts: Counter[str], far_in: Counter[str], flag: str) -> str:
+    """How many rows were predicted, and how many were of each kind that needs a word."""
+    named = [f"{name} ({count:,})" for name, count in far_in.most_common(describe.MAX_LISTED)]
+    where = ", ".join(named) + " and more" * (len(far_in) > len(named))
+    fate = "filled in" if predictor.fills_gaps else "and so no prediction"
+    kinds = {
+        "unexposed": "with no exposure and so no prediction",
+        "unpredicted": f"with no {' or '.join(predictor.outside)} and so no prediction",
+        "incomplete": f"with gaps {fate}",
+        "unseen": "with a category unseen in the fit, taken as the average",
+        "new_domain": "in a domain unseen in the fit, given the common coefficients",
+        "far": f"far outside the data that the model saw, in {where}: see {flag}",
+    }
+    meaning = f", as {predictor.meaning}" if predictor.meaning else ""
+    parts = [f"Predicted {describe.rows(counts['rows'] - counts['notes'])}{meaning}"]
+    parts += [f"{counts[kind]:,} {words}" for kind, words in kinds.items() if counts[kind]]
+    if counts["notes"]:
+        parts.append(f"skipped {describe.rows(counts['notes'])} of {describe.NOTES}")
+    return "; ".join(parts) + "."

@@ -38,4 +38,4 @@ def run(args: argparse.Namespace) -> None:
     lines += [describe.zero_or_one_line(y)] if zero_or_one else []
     lines += [f"The moments are of log {y}; fit with --log-y."] if args.log_y else []
     lines += describe.note_lines(reader.findings.notes)
-    print(*map(describe.printable, [*lines, *describe.left_out_lines(left_out)]), sep="\n")
+    describe.show([*lines, *describe.left_out_lines(left_out)])

@@ -251,7 +251,7 @@ def baseline_lines(names: Sequence[str]) -> list[str]:
 def _scale(scale: Measured) -> str:
     if abs(scale.value) < 2 * scale.error:
         return "the rows show no sign of the source's effects"
-    turned = "reversed, and " * (scale.value < 0)
+    turned = "reversed, and " if scale.value < 0 else ""
     return f"overall, effects are {turned}about {figure(abs(scale.value), 2)} times as large"
 
 

@@ -15,7 +15,7 @@ from transfer_cvx.report.held_out import held_out_figure
 from transfer_cvx.report.ranked import coefficient_figure, weight_figure
 
 WEIGHTS = "How far the answer leans on the target's rows and on each source. They add up to 100%."
-RIVALS = " “Target only” is a fit to the target's rows alone, shrunk towards 0."
+TARGET_ONLY = " “Target only” is a fit to the target's rows alone, shrunk towards 0."
 POINTS = {
     "gaussian": "Each point is a row.",
     "binomial": "Each point is a bin of rows, and its interval takes them as independent.",
@@ -59,11 +59,15 @@ def _drivers(summary: FitSummary) -> Iterator[str]:
     spread = ": about one standard deviation" * (summary.certificate.route != "wide")
     caption = f"The effects of the strongest features, each moved by its typical spread{spread}."
     if account := summary.account:
-        caption += f" Lines are {100 * summary.level:g}% intervals.{RIVALS * bool(account.alone)}"
+        caption += (
+            f" Lines are {100 * summary.level:g}% intervals.{TARGET_ONLY * bool(account.alone)}"
+        )
     yield markup.tag("h2", "What drives it")
     yield markup.captioned(coefficient_figure(summary, summary.drivers), caption)
     yield markup.tag("p", "The same features, each moved by one of its own units:")
     yield _table(summary.table())
+    if summary.fit.log_scale:
+        yield markup.note(f"The model is of log {summary.y}; predictions are not logarithms.")
     if encoding := summary.fit.encoding:
         yield from map(markup.note, baseline_lines([term.name for term in encoding.baselines]))
 
@@ -78,9 +82,8 @@ def _held_out(summary: FitSummary, held_out: HeldOut) -> str:
     found, how = held_out
     scores = ", ".join(f"{LABELS[name]} {figure(v)}" for name, v in found.scores().items())
     caption = f"{POINTS[found.family]} Points above the diagonal are predicted too low."
-    return markup.tag(
-        "p", f"{len(found.y):,} rows were predicted, {how}: {scores}."
-    ) + markup.captioned(outcome_figure(summary, found), caption)
+    sentence = f"{len(found.y):,} rows were predicted, {how}: {scores}."
+    return markup.tag("p", sentence) + markup.captioned(outcome_figure(summary, found), caption)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

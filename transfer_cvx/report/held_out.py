@@ -24,19 +24,13 @@ Z = 1.96
 def held_out_figure(found: Predictions, outcome: str) -> Figure:
     """A point for each row or, for yes or no, for each bin of rows. Counts have both."""
     figure, (axes,) = new_figure(width=NARROW, height=4.4)
+    outcome = shortened(outcome, 36)
     if found.family == "binomial":
         _calibration(axes, found)
-        finish(
-            axes,
-            "Calibration on held-out rows",
-            "predicted chance",
-            f"share with {shortened(outcome, 36)}",
-        )
+        finish(axes, "Calibration on held-out rows", "predicted chance", f"share with {outcome}")
     else:
         _scatter(axes, found)
-        finish(
-            axes, "Predicted against held-out", "predicted", f"observed {shortened(outcome, 36)}"
-        )
+        finish(axes, "Predicted against held-out", "predicted", f"observed {outcome}")
     axes.axline((axes.get_xlim()[0],) * 2, slope=1, ls=":", color=GREY, label="perfect")
     axes.legend(frameon=False, fontsize=9, loc="upper left")
     return figure

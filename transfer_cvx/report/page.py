@@ -85,7 +85,7 @@ def render_comparison(results: Results, title: str, notes: Sequence[str] = ()) -
         markup.bullets([f"{name}: {meaning}" for name, meaning in RIVALS.items()]),
         *map(markup.note, notes),
         markup.tag("p", f"Every method is fitted to the same splits. Seed {results.seed}."),
-        *_details(cells),
+        _details(cells),
     ]
     return markup.document(title, parts)
 
@@ -96,7 +96,7 @@ def _panel(cells: Sequence[Cell]) -> Iterator[str]:
     if cells[0].case.parameter:
         yield markup.image(_upright(plot_sweep, cells), means.title)
     yield markup.table(means)
-    yield from _details(cells)
+    yield _details(cells)
 
 
 def _upright(plot: Callable[[Axes, Sequence[Cell]], None], cells: Sequence[Cell]) -> Figure:
@@ -108,8 +108,6 @@ def _upright(plot: Callable[[Axes, Sequence[Cell]], None], cells: Sequence[Cell]
     return figure
 
 
-def _details(cells: Sequence[Cell]) -> Iterator[str]:
-    yield "<details><summary>Details: tails, paired differences, bounds and times</summary>"
-    for table in detail_tables(cells):
-        yield markup.tag("h3", table.title) + markup.table(table)
-    yield "</details>"
+def _details(cells: Sequence[Cell]) -> str:
+    tables = (markup.tag("h3", one.title) + markup.table(one) for one in detail_tables(cells))
+    return markup.folded("Details: tails, paired differences, bounds and times", tables)

@@ -42,7 +42,8 @@ def coefficient_figure(summary: FitSummary, places: Sequence[int]) -> Figure:
     axes.axvline(0, color=ANSWER, lw=0.6, alpha=0.4, zorder=1)
     axes.set_xlim(left, right)
     plain_numbers(axes.xaxis)
-    scale = SCALES.get(summary.certificate.family, shortened(summary.y, 20))
+    y = shortened(summary.y, 20)
+    scale = SCALES.get(summary.certificate.family, f"log {y}" if fit.log_scale else y)
     title = f"Coefficients: {len(places):,} of {len(summary.names):,}"
     finish(axes, title, f"change in {scale} per spread of the feature", "")
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
@@ -95,17 +96,10 @@ def weight_figure(certificate: Certificate) -> Figure:
 def _named_rows(names: Sequence[str], inches: float) -> tuple[Figure, Axes]:
     """Row k lies from k to k + 1. Its name is inside it, which leaves a phone's width to both."""
     figure, (axes,) = new_figure(width=NARROW, height=1.1 + inches * len(names))
+    across = axes.get_yaxis_transform()
     for k, name in enumerate(names):
         text = literal(shortened(name, 48))
-        axes.text(
-            0.01,
-            k + 0.06,
-            text,
-            transform=axes.get_yaxis_transform(),
-            va="top",
-            size=9.5,
-            clip_on=True,
-        )
+        axes.text(0.01, k + 0.06, text, transform=across, va="top", size=9.5, clip_on=True)
         if k % 2 == 0:
             axes.axhspan(k, k + 1, color=ANSWER, alpha=0.04, lw=0, zorder=0)
     axes.set(ylim=(max(len(names), 1), 0), yticks=[])

@@ -49,3 +49,9 @@ class TheoremBounds(ABC):
         if intersects or eps_target > self.pivotal_value():
             return self.strong_modulus(eps_target, eps_source)
         return c_inner * self.strong_modulus(eps_target / c_outer, eps_inner)
+
+
+def non_negative(name: str, value: float) -> float:
+    if not value >= 0:
+        raise ValueError(f"{name} is {value}; give a number of at least 0.")
+    return float(value)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.theory.bounds import TheoremBounds
-from transfer_cvx.theory.linear import TransferExponent, _size
+from transfer_cvx.theory.bounds import TheoremBounds, non_negative
+from transfer_cvx.theory.linear import TransferExponent
 
 # Risks that differ by less than this share of the largest loss are equal.
 ROUNDING = 1e-12
@@ -54,7 +54,8 @@ class FiniteDomain:
     def near_best(self, eps: float, among: NDArray[np.bool_] | bool = True) -> NDArray[np.bool_]:
         """Definition 2: a mask of those in `among` whose risk is within `eps` of its least."""
         least = self.risks.min(where=among, initial=math.inf)
-        return among & (self.risks <= least + _size("eps", eps) + ROUNDING * self.loss.max())
+        slack = non_negative("eps", eps) + ROUNDING * self.loss.max()
+        return among & (self.risks <= least + slack)
 
     def diameter(self, eps: float) -> float:
         """Equation (16), for the candidates of excess risk at most `eps`."""
@@ -179,23 +180,23 @@ class FinitePair(TheoremBounds):
 
     def y_discrepancy_bound(self, eps: float) -> float:
         """Bound (6) on the weak modulus."""
-        return _size("eps", eps) + self.y_discrepancy() + self._least_risk_gap
+        return non_negative("eps", eps) + self.y_discrepancy() + self._least_risk_gap
 
     def excess_discrepancy_bound(self, eps: float) -> float:
         """Remark 4's bound on the weak modulus."""
-        return _size("eps", eps) + self.excess_discrepancy()
+        return non_negative("eps", eps) + self.excess_discrepancy()
 
     def a_discrepancy_bound(self, eps: float) -> float:
         """Bound (10) on the weak modulus, which is for 0-1 loss."""
         if not np.array_equal(self.source.loss, 1 - np.eye(len(self.source.loss))):
             raise ValueError("Bound (10) is for 0-1 loss; use y_discrepancy_bound for this one.")
         joint = float((self.source.risks + self.target.risks).min())
-        return _size("eps", eps) + self.a_discrepancy() + self._least_risk_gap + joint
+        return non_negative("eps", eps) + self.a_discrepancy() + self._least_risk_gap + joint
 
     def transfer_exponent_bound(self, eps: float, rho: float = 1.0) -> float:
         """Bound (11) on the weak modulus."""
         constant = self.transfer_exponent(rho).constant
-        return constant * math.pow(_size("eps", eps), 1 / rho) + self.sharp_pivotal_value()
+        return constant * math.pow(non_negative("eps", eps), 1 / rho) + self.sharp_pivotal_value()
 
     @property
     def _least_risk_gap(self) -> float:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest, nearest_to_axis
-from transfer_cvx.theory.bounds import TheoremBounds
+from transfer_cvx.theory.bounds import TheoremBounds, non_negative
 
 # Two predictors are the same if they differ by under 1e-12 of their size; this is its square.
 ROUNDING = 1e-24
@@ -71,18 +71,19 @@ class LinearPair(TheoremBounds):
 
         It is infinite if the target sees a direction to which the source is blind.
         """
-        return farthest(self.target, self.source.with_bound(_size("eps", eps)))[0]
+        return farthest(self.target, self.source.with_bound(non_negative("eps", eps)))[0]
 
     def worst_predictor(self, eps: float) -> Array:
         """Coefficients that attain `weak_modulus(eps)`."""
-        point = farthest(self.target, self.source.with_bound(_size("eps", eps)))[1]
+        point = farthest(self.target, self.source.with_bound(non_negative("eps", eps)))[1]
         if point is None:
             raise ValueError("The weak modulus is infinite here, so no predictor attains it.")
         return point.copy()
 
     def strong_modulus(self, eps_target: float, eps_source: float) -> float:
         """Definition 4. For a convex class, Corollary 2 holds with equality."""
-        return self.theorem1_bound(_size("eps_target", eps_target), _size("eps_source", eps_source))
+        sizes = non_negative("eps_target", eps_target), non_negative("eps_source", eps_source)
+        return self.theorem1_bound(*sizes)
 
     def pivotal_value(self) -> float:
         """Definition 5: the least excess target risk among the source's best predictors."""
@@ -135,14 +136,14 @@ class LinearPair(TheoremBounds):
         self._require_covariate_shift("(12)")
         size = len(self.source.center)
         norm = Ellipsoid.from_root(np.zeros(size), np.eye(size), 0.0)
-        squared_norm = farthest(norm, self.source.with_bound(_size("eps", eps)))[0]
-        gap = _size("radius", radius) * _size("distance", distance)
+        squared_norm = farthest(norm, self.source.with_bound(non_negative("eps", eps)))[0]
+        gap = non_negative("radius", radius) * non_negative("distance", distance)
         return eps + (8 * squared_norm * gap if gap else 0.0)
 
     def remark10_rate(self, n_source: int, n_target: int, noise_variance: float = 1.0) -> float:
         """Remark 10's rate, which bounds the risk only up to a constant factor."""
         source, target = (
-            noise_variance * len(self.source.center) / n if _size(name, n) else math.inf
+            noise_variance * len(self.source.center) / n if non_negative(name, n) else math.inf
             for name, n in {"n_source": n_source, "n_target": n_target}.items()
         )
         return min(target, self._stretched(source) + 2 * self._shift)
@@ -170,7 +171,7 @@ class LinearPair(TheoremBounds):
 
     def _stretched(self, eps: float) -> float:
         """`covariance_ratio() * eps`, in the limit where one is 0 and the other infinite."""
-        ball = Ellipsoid.from_root(self.target.center, self.source.root, _size("eps", eps))
+        ball = Ellipsoid.from_root(self.target.center, self.source.root, non_negative("eps", eps))
         return farthest(self.target, ball)[0]
 
 
@@ -179,9 +180,3 @@ def _minimisers(domain: str, cov: ArrayLike, w: ArrayLike) -> Ellipsoid:
         return Ellipsoid(np.asarray(w, float), np.asarray(cov, float), 0.0)
     except ValueError as error:
         raise ValueError(f"w_{domain} (center) and cov_{domain} (matrix): {error}") from None
-
-
-def _size(name: str, value: float) -> float:
-    if not value >= 0:
-        raise ValueError(f"{name} is {value}; give a number of at least 0.")
-    return float(value)
