@@ -158,3 +158,12 @@ def test_fit_prints_the_detail_on_request_and_records_the_account(run, roles):
     assert ("Guarantee" in short, "Guarantee" in full) == (False, True)
     account = json.loads(run(f"fit {FILES} {roles} --json").out)["account"]
     assert account["expected_error"] == pytest.approx(in_python(roles).expected_error_, rel=1e-5)
+
+
+def test_a_ratio_for_a_small_unit_is_not_rounded_to_1(run):
+    for name, table in {"source": SOURCE, "target": TARGET}.items():
+        write(table.assign(area=1e5 * table.area), f"{name}.csv")
+    out = run("fit --source source.csv --target target.csv --y sold --features area").out
+    ratio, low, high = map(float, out.split("\narea")[1].split()[:3])
+    assert ratio != 1
+    assert low < high

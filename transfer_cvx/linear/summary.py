@@ -116,8 +116,10 @@ class FitSummary:
         columns = _columns(fit.coef, self.intervals, self.level)
         if self.account and self.account.source:
             columns.append((self._source, self.account.source.coef))
+        digits = dict.fromkeys(self.drivers, 4)
         if ratio := RATIOS.get(family):
             columns = _as_ratios(columns, ratio)
+            digits = {j: _ratio_digits(fit.coef[j]) for j in self.drivers}
         if fit.log_scale:
             columns = [
                 (heading.replace("coefficient", "% change a unit"), 100 * (_exp(values) - 1))
@@ -126,7 +128,7 @@ class FitSummary:
         return [
             ("strongest drivers", *(heading for heading, _ in columns)),
             *(
-                (self.names[j], *(figure(values[j], 4) for _, values in columns))
+                (self.names[j], *(figure(values[j], digits[j]) for _, values in columns))
                 for j in self.drivers
             ),
         ]
@@ -267,6 +269,11 @@ def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[s
 
 def _as_ratios(columns: list[tuple[str, Array]], ratio: str) -> list[tuple[str, Array]]:
     return [(heading.replace("coefficient", ratio), _exp(values)) for heading, values in columns]
+
+
+def _ratio_digits(coef: float) -> int:
+    """Enough to tell exp(coef) from 1, as for a feature in dollars."""
+    return max(4, 1 - math.floor(math.log10(abs(coef)))) if abs(coef) > 1e-12 else 4
 
 
 def _exp(values: Array) -> Array:
