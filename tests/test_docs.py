@@ -39,6 +39,11 @@ def test_readme_commands(tmp_path):
         subprocess.run([*programs[program], *arguments], cwd=tmp_path, check=True)
 
 
+def test_the_readme_links_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
