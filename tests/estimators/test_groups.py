@@ -47,14 +47,16 @@ def test_it_agrees_with_one_fit_for_each_group(sites, most):
 
 @few_and_many
 def test_levels_that_follow_a_feature_reverse_no_slope(sites):
-    np.testing.assert_allclose(fitted(stores(0, sites)).coef_[:, 0], -2, atol=0.8)
+    model = fitted(stores(0, sites))
+    np.testing.assert_allclose(model.coef_[:, 0], -2, atol=0.8)
+    assert model.common_coef_[0] == pytest.approx(-2, abs=0.5)
 
 
 def test_an_unseen_group_is_predicted_with_an_interval_that_holds():
     data = panel(sites=600, rows=10)
     model, new = fitted(data.rows(data.site < 100)), data.rows(data.site >= 100)
     common = new.X @ model.common_coef_ + model.common_intercept_
-    np.testing.assert_allclose(model.predict(new.X, new.site), common)
+    assert np.std(model.predict(new.X, new.site) - common) < 0.1 * common.std()
     np.testing.assert_allclose(model.common_coef_, data.slopes.mean(axis=0), atol=0.15)
     assert 0.86 < within(new.y, model.predict_interval(new.X, new.site, 0.9)).mean() < 0.94
 

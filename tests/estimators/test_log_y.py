@@ -111,3 +111,10 @@ def test_logarithms_are_suggested_only_when_errors_multiply():
     others = [line + rng.normal(size=200) / 4, line + rng.lognormal(size=200), y - y.mean()]
     found = [TransferRegressor().fit(X, one).result_.suggests_log for one in [y, *others]]
     assert found == [True, False, False, False]
+
+
+def test_logarithms_are_not_suggested_if_a_line_predicts_as_well():
+    rng = np.random.default_rng(7)
+    X = rng.uniform(size=(500, 1))
+    y = (1 + 4 * X[:, 0]) * rng.lognormal(0, 0.4, 500)
+    assert not TransferRegressor().fit(X, y).result_.suggests_log

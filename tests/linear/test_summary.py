@@ -94,6 +94,47 @@ def test_a_likelihoods_drivers_are_ratios():
     assert float(ratio) == pytest.approx(np.exp(model.coef_[shown.drivers[0]]), rel=1e-3)
 
 
+def test_ratios_are_for_a_step_that_suits_the_units():
+    X, y, domain = draw(d=3, sparse=True)
+    model = tc.TransferLogisticRegression().fit(X * [30_000, 1, 3e-4], y > 0, domain)
+    ratios = {name: float(ratio) for name, ratio, *_ in FitSummary.of(model.result_).table()[1:]}
+    names = "x0 (per 10,000)", "x1", "x2 (per 0.0001)"
+    expected = dict(zip(names, np.exp(model.coef_ * [1e4, 1, 1e-4]), strict=True))
+    assert ratios == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_share_is_set_apart_from_a_numeric_name():
+    X, y, _ = draw()
+    model = tc.TransferRegressor(target=0).fit(X, y, np.repeat([5, 13, 0], [200, 200, 60]))
+    assert '% from "13"' in " ".join(FitSummary.of(model.result_).opening())
+
+
+def test_a_wide_fit_lists_no_idle_features():
+    assert sorted(summary(d=300, n=50, source=150, sparse=True).drivers) == [0, 1, 2]
+    X, _, domain = draw(d=300, n=50, source=150)
+    noise = np.random.default_rng(1).normal(size=len(X))
+    assert "No one feature stands out" in tc.TransferRegressor().fit(X, noise, domain).summary()
+
+
+@pytest.mark.parametrize(
+    ("kind", "usual", "seen", "differs"),
+    [
+        ("poisson", 0.05, 0, False),
+        ("poisson", 1, 0, True),
+        ("poisson", 5, 0, True),
+        ("binomial", 0.8, 0, True),
+        ("binomial", 0.2, 1, True),
+        ("binomial", 0.9, 1, False),
+    ],
+)
+def test_twelve_equal_outcomes_differ_if_the_source_makes_them_unlikely(kind, usual, seen, differs):
+    rng = np.random.default_rng(0)
+    X, domain, counts = rng.normal(size=(512, 3)), np.repeat([1, -1], [500, 12]), kind == "poisson"
+    y = np.append(rng.poisson(usual, 500) if counts else rng.random(500) < usual, [seen] * 12)
+    model = tc.TransferPoissonRegressor() if counts else tc.TransferLogisticRegression()
+    assert bool(FitSummary.of(model.fit(X, y, domain).result_).differences.level) == differs
+
+
 @pytest.mark.parametrize("groups", [5, 40])
 def test_the_groups_expected_error_is_near_the_error_on_new_rows(groups):
     rng = np.random.default_rng(0)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from transfer_cvx.cli import describe, options
 
 if TYPE_CHECKING:
+    from transfer_cvx._typing import Array
     from transfer_cvx.linear.groups import GroupFit
     from transfer_cvx.tables.study import Study
 
@@ -46,9 +47,9 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def _record(study: "Study", result: "GroupFit", level: float) -> dict[str, Any]:
-    *own, common = (
-        describe.coefficient_record(study, *line)
-        for line in zip(result.intercept, result.coef, result.coef_interval(level), strict=True)
+    own, (common,) = (
+        [describe.coefficient_record(study, *line) for line in beliefs.lines(level)]
+        for beliefs in (result.beliefs, result.common)
     )
     domains = [
         {"name": name, **asdict(domain.counts), **own[at]}
@@ -67,27 +68,29 @@ def _lines(study: "Study", result: "GroupFit", args: argparse.Namespace) -> Iter
     from transfer_cvx.linear.display import Shown, Table
     from transfer_cvx.linear.summary import DRIVERS, baseline_lines, coefficient_table
 
-    encoding, intercepts = study.encoding, result.intercept
-    intervals, count = result.coef_interval(args.level), len(encoding.terms)
+    encoding, count = study.encoding, len(study.encoding.terms)
+    (common,) = result.common.lines(args.level)
     shown, which = list(range(count)), "Common coefficients"
     if count > DRIVERS and not (args.detail or args.each):
         # A coefficient over its interval's width is free of the feature's units.
-        width = np.ptp(intervals[-1], axis=1)
-        clarity = abs(result.coef[-1]) / np.where(width > 0, width, np.inf)
+        _, coef, intervals = common
+        width = np.ptp(intervals, axis=1)
+        clarity = abs(coef) / np.where(width > 0, width, np.inf)
         shown = np.argsort(-clarity, kind="stable")[:DRIVERS].tolist()
         which = f"The {DRIVERS} clearest of {count:,} common coefficients"
     terms = [encoding.terms[j] for j in shown]
 
-    def table(at: int) -> list[str]:
-        line = intercepts[at], result.coef[at, shown], intervals[at, shown]
+    def table(intercept: float, coef: "Array", intervals: "Array") -> list[str]:
+        line = intercept, coef[shown], intervals[shown]
         names = [term.name for term in terms]
         return Table(coefficient_table(encoding.y, names, *line, args.level, study.family)).lines()
 
     yield from result.shown(args.detail).splitlines()
-    yield from ["", f"{which}, with the range expected of a new domain's:", *table(-1)]
+    yield from ["", f"{which}, with the range expected of a new domain's:", *table(*common)]
     if args.each:
-        for at, (name, domain) in enumerate(study.domains.items()):
-            yield from ["", describe.counts_line(f"Domain {name}", domain.counts), *table(at)]
+        own = result.beliefs.lines(args.level)[:-1]
+        for (name, domain), line in zip(study.domains.items(), own, strict=True):
+            yield from ["", describe.counts_line(f"Domain {name}", domain.counts), *table(*line)]
     columns = {term.column for term in terms}
     notes = baseline_lines([term.name for term in encoding.baselines if term.column in columns])
     if not args.detail:

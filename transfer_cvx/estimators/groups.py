@@ -38,7 +38,7 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         The labels: numbers in order, then the others as text.
     coef_, intercept_ : ndarray of shape (K, d) and (K,)
     common_coef_, common_intercept_ : ndarray of shape (d,), and float
-        What predicts for a group that was never seen.
+        The slopes that the groups share, and the intercept of a typical group.
     result_ : GroupFit
 
     Examples
@@ -135,8 +135,9 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
 
     def _store(self, result: GroupFit) -> Self:
         self.groups_ = np.fromiter(result.labels, object)
-        self.coef_, self.common_coef_ = result.coef[:-1], result.coef[-1]
-        self.intercept_, self.common_intercept_ = result.intercept[:-1], float(result.intercept[-1])
+        self.coef_, self.common_coef_ = result.coef[:-1], result.common.coef[0]
+        self.intercept_ = result.intercept[:-1]
+        self.common_intercept_ = float(result.common.intercept[0])
         return self._keep(result, len(self.common_coef_))
 
     def _placed(self, X: Any, sample_domain: Any) -> tuple[Any, NDArray[np.intp]]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import kl_div
 
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.frame import Frame
@@ -20,6 +21,33 @@ def narrowing(own: Array, usual: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class FewEvents:
+    """How often a likelihood's rarer outcome was `observed`, and how often the fit expects it.
+
+    It can occur `most` times. `sign` is -1 if it is the lack of an event. All counts are divided
+    by the factor by which dispersion, weights and dependence inflate a variance.
+    """
+
+    observed: float
+    fitted: float
+    most: float
+    sign: float
+
+    def variance(self, gap: float) -> float:
+        """What makes a level `gap` above the source's as significant as Poisson's deviance does:
+
+            gap^2 / variance = 2 (o log(o / e) - o + e),   with e expected at the source's level
+
+        The curvature at the fit understates the evidence: it vanishes as the events do.
+        """
+        odds = np.log(self.fitted / (1 - self.fitted / self.most)) - self.sign * gap
+        expected = np.exp(-np.logaddexp(-odds, -math.log(self.most)).clip(-700))
+        if self.observed >= expected or self.sign * gap >= 0:
+            return math.inf
+        return float(gap**2 / (2 * kl_div(self.observed, expected)))
+
+
+@dataclass(frozen=True)
 class Background:
     """What a fit is compared with, in its frame.
 
@@ -31,6 +59,7 @@ class Background:
         A point that errs by e has the mean squared error  noise + gain e'Se,  in y's units.
     source, alone : Posterior or None
         The sources' own fit, and a shrunken fit to the target's rows alone.
+    events : FewEvents or None
     """
 
     rows: LowRank
@@ -38,6 +67,7 @@ class Background:
     gain: float
     source: Posterior | None = None
     alone: Posterior | None = None
+    events: FewEvents | None = None
 
 
 @dataclass(frozen=True)
@@ -104,10 +134,11 @@ class Account:
             return cls(error(answer))
         level = None
         if frame.intercept:
-            variance = C.variances()[0] + source.low_rank.variances()[0]
-            level = Measured(
-                (point[0] - source.mean[0]) * frame.y_unit, math.sqrt(variance) * frame.y_unit
-            )
+            gap, variance = point[0] - source.mean[0], C.variances()[0]
+            if background.events:
+                variance = min(variance, background.events.variance(gap))
+            variance += source.low_rank.variances()[0]
+            level = Measured(gap * frame.y_unit, math.sqrt(variance) * frame.y_unit)
         slopes = np.where(np.arange(len(point)) < frame.first_slope, 0, source.mean)
         along, scale = S.times(slopes), None
         if (length := along.dot(slopes)) > 1e-12:

@@ -12,7 +12,7 @@ from transfer_cvx.data.domains import Domains
 from transfer_cvx.geometry.algorithms import Choice, Overlap
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.linear.certificate import Evidence, SourceReport, certify
-from transfer_cvx.linear.fit import Fit, Unweighed
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.noise import judged
@@ -22,6 +22,7 @@ from transfer_cvx.linear.route import Route
 from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
+from transfer_cvx.linear.unweighed import Unweighed
 
 # Confidence sets are formed for at most this many sources, and multiplications, by their share.
 MOST_SETS, SET_WORK = 64, 2e9

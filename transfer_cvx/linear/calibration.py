@@ -124,9 +124,8 @@ def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau
         residual, white = frame.response(block.y) - design.dot(best), design @ fit.inverse
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
-        variance = (
-            residual**2 / np.maximum(1 - leverage, 0.01) + leverage**2 * fit.noise * fit.row_noise
-        )
+        variance = residual**2 / np.maximum(1 - leverage, 0.01)
+        variance += leverage**2 * fit.noise * fit.row_noise
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
     if fit.discount is None or fit.discount.cause == "weights":

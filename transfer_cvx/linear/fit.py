@@ -16,50 +16,25 @@ from transfer_cvx.data.containers import (
     refuse_non_finite,
     spans,
     stored_width,
-    varies,
 )
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import Family, family_named
-from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.published import Published
-from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
-from transfer_cvx.geometry.farthest import farthest
-from transfer_cvx.linear import narrow
 from transfer_cvx.linear.account import Account, Background
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.posterior import LowRank, Posterior, either_side, t_quantile
-from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.unweighed import Unweighed
+from transfer_cvx.linear.worst_risk import worst_risk
 
 # The share of a posterior's variance that is doubt of the source, if it leans wholly on that.
 LENT_DOUBT = 0.9
 # Among a fit's `predictors`, the name of one whose predictions are a table's column starts so.
 COLUMN = "column: "
-
-
-@dataclass(frozen=True)
-class Unweighed:
-    """The domains of a fit whose rule made no posterior, kept until intervals ask for one."""
-
-    target: Quadratic
-    source: Quadratic | None
-
-    def posterior(self, frame: Frame) -> Posterior:
-        """The classical one for a well-determined lone domain, and else the default rule's."""
-        target = self.target
-        if self.source is None and target.dof and target.rank == frame.rank:
-            return Posterior(
-                target.center,
-                target.covariance,
-                target.noise * target.row_noise,
-                target.dof,
-                np.zeros(0),
-            )
-        return narrow.estimate(target, narrow.Weigher.of(frame, self.source))
 
 
 @dataclass(frozen=True)
@@ -207,16 +182,8 @@ class Fit:
         return either_side(self.coef, t_quantile(self.posterior.dof, level) * scale)
 
     def risk_bound(self, X: Any) -> float:
-        """max over v in the target's set of  mean (x'(w - v))^2  on the rows of X."""
-        moments, frame = summarise([Sample.of(X, np.zeros(X.shape[0]))])[0], self.frame
-        moved = varies(np.square(moments.mean - frame.origin), frame.origin)
-        if (
-            self.target_set is None
-            or (moved | (moments.variance > 0))[:-1][frame.shrink[:-1] == 0].any()
-        ):
-            return math.inf  # no domain showed what that column does
-        rows = Quadratic.of(
-            replace(moments, mean=np.where(moved, moments.mean, frame.origin)), frame
-        )
-        form = Ellipsoid.from_root(frame.point(self.intercept, self.coef), rows.root, 0.0)
-        return farthest(form, self.target_set)[0] * frame.y_unit**2
+        """The worst excess risk on the rows of X, over the target's set."""
+        if self.target_set is None:
+            return math.inf
+        point = self.frame.point(self.intercept, self.coef)
+        return worst_risk(point, self.target_set, self.frame, X)

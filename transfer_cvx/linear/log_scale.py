@@ -1,4 +1,4 @@
-"""From a fit of log y back to y's units, and whether y calls for one. This is ours."""
+"""From a fit of log y back to y's units. This is ours."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.logarithm import SPREADS, mean_shape, shape_of
@@ -23,13 +22,6 @@ if TYPE_CHECKING:
 SOURCE_ROWS, GAUSSIAN_ROWS = 100.0, 5.0
 # Shapes are read from the largest few sources.
 MOST_SOURCES = 8
-# Logarithms are suggested on at most this many rows, if they gain this many nats in all and on
-# each row, and if errors grow with the prediction by this many standard errors.
-JUDGED_ROWS, GAIN, GAIN_A_ROW, GROWTH = 1000, 5.0, 0.05, 2.5
-SUGGESTION = (
-    "y is positive and its errors grow with its size, so a model of its logarithm is likelier: "
-    "try log_y=True, or --log-y, and compare the errors on held-out rows."
-)
 
 
 @dataclass(frozen=True)
@@ -128,28 +120,3 @@ def _shape(source: Sample | Moments) -> tuple[float, ...]:
         return ()
     rows = Probe.of(source).rows
     return summarise([rows])[0].shape_on(rows)
-
-
-def calls_for_log(fit: "Fit", target: Sample) -> bool:
-    """Whether log y is plainly likelier than y, each as a quadratic in the fit's prediction.
-
-    By Box and Cox's likelihood, it gains  log(s_y / s_log) - mean(log y)  on each row. Skewed
-    errors alone would pass that test, so they must also grow with the prediction.
-    """
-    if target.count < 10 or not target.y[target.places(slice(None))].min() > 0:
-        return False
-    rows = target.read(slice(None, None, -(-target.count // JUDGED_ROWS)))
-    y, eta, n = rows.y, rows.X @ fit.coef, rows.count
-    logs = np.log(y)
-    if not (eta.std() > 0 and logs.std() > 0.1):  # over a narrow range, log y is linear in y
-        return False
-    z: Array = (eta - eta.mean()) / eta.std()
-    design, both = np.vander(z, 3), np.column_stack([y / math.exp(logs.mean()), logs])
-    residuals = both - design @ np.linalg.lstsq(design, both)[0]
-    plain, log = np.maximum(residuals.std(axis=0), 1e-9)
-    if math.log(plain / log) < max(GAIN / n, GAIN_A_ROW):
-        return False
-    # About the median, which large errors do not pull. Rank correlation has variance 1 / n.
-    median = np.exp(logs - residuals[:, 1] + np.median(residuals[:, 1]))
-    ranks = np.array([np.abs(y - median), median]).argsort().argsort()
-    return bool(np.asarray(np.corrcoef(ranks))[0, 1] * math.sqrt(n) > GROWTH)

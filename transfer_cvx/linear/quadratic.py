@@ -118,7 +118,7 @@ class Quadratic:
         """The number of independent rows that these are worth."""
         return self.count / self.errors.inflation
 
-    @property
+    @cached_property
     def worst_effect(self) -> float:
         """The largest design effect in any direction."""
         return float(eigh(self.discount.effect)[0][-1]) if self.discount else self.errors.inflation

@@ -94,11 +94,10 @@ class LinearClass:
     def of(cls, settings: Settings, frame: Frame) -> "LinearClass":
         hypotheses = None
         if settings.constrained:
-            limits, own = (
-                (settings.bounds, settings.constraints),
-                len(frame.slope_unit) - settings.predictors,
+            own = frame.slope_unit[: len(frame.slope_unit) - settings.predictors]
+            hypotheses = hypothesis_class(
+                settings.bounds, settings.constraints, own, frame.first_slope
             )
-            hypotheses = hypothesis_class(*limits, frame.slope_unit[:own], frame.first_slope)
         return cls(settings, frame, get_solver(settings.solver, hypotheses is not None), hypotheses)
 
     def confidence_set(
@@ -118,6 +117,5 @@ def least_member(form: Ellipsoid, solver: Solver, hypotheses: HypothesisClass | 
     """The member of the class nearest to the form's centre."""
     if hypotheses is None:
         return form.center
-    return solve(
-        Problem(Pair(form, form, hypotheses), (math.inf, math.inf), (1.0, 0.0)), solver
-    ).point
+    problem = Problem(Pair(form, form, hypotheses), (math.inf, math.inf), (1.0, 0.0))
+    return solve(problem, solver).point

@@ -14,9 +14,13 @@ from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
 from transfer_cvx.linear.differences import Differences
 from transfer_cvx.linear.display import Block, Shown, Table, figure
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.log_scale import SUGGESTION
+from transfer_cvx.linear.log_advice import SUGGESTION
 
 DRIVERS = 8
+# A wide fit's drivers have this share of the strongest one's effect, and of y's spread.
+OF_STRONGEST, OF_SPREAD = 0.1, 0.05
+# A ratio for one unit is unreadable if the feature's spread, or its coefficient, is this large.
+UNREADABLE = 10.0
 # A sentence names at most this many sources or features.
 NAMED = 5
 # Expected errors that are closer than this share are too close to tell apart.
@@ -73,9 +77,13 @@ class FitSummary:
     def drivers(self) -> list[int]:
         """The places of the strongest features, by the size of coefficient x feature's spread.
 
-        Those whose intervals exclude 0 come first, lest a large and doubtful one lead.
+        Those whose intervals exclude 0 come first, lest a large and doubtful one lead. In a wide
+        fit many do so by chance, so it goes by size alone, and leaves out the slight ones.
         """
-        strength = abs(self.fit.coef / self.fit.frame.slope_unit)
+        strength = self._strength
+        if self._wide:
+            count = np.count_nonzero(strength >= max(OF_STRONGEST * strength.max(), OF_SPREAD))
+            return np.argsort(-strength, kind="stable")[: np.clip(count, 1, DRIVERS)].tolist()
         ends = np.zeros((len(strength), 2)) if self.intervals is None else self.intervals
         doubtful = (ends[:, 0] <= 0) & (ends[:, 1] >= 0)
         return np.lexsort((-strength, doubtful))[:DRIVERS].tolist()
@@ -116,22 +124,20 @@ class FitSummary:
         columns = _columns(fit.coef, self.intervals, self.level)
         if self.account and self.account.source:
             columns.append((self._source, self.account.source.coef))
-        digits = dict.fromkeys(self.drivers, 4)
+        steps = np.ones(len(fit.coef))
         if ratio := RATIOS.get(family):
-            columns = _as_ratios(columns, ratio)
-            digits = {j: _ratio_digits(fit.coef[j]) for j in self.drivers}
+            steps = _steps(fit)
+            columns = _as_ratios([(heading, steps * values) for heading, values in columns], ratio)
         if fit.log_scale:
             columns = [
                 (heading.replace("coefficient", "% change a unit"), 100 * (_exp(values) - 1))
                 for heading, values in columns
             ]
-        return [
-            ("strongest drivers", *(heading for heading, _ in columns)),
-            *(
-                (self.names[j], *(figure(values[j], digits[j]) for _, values in columns))
-                for j in self.drivers
-            ),
-        ]
+        rows = [("strongest drivers", *(heading for heading, _ in columns))]
+        for j in self.drivers:
+            per = "" if steps[j] == 1 else f" (per {figure(steps[j])})"
+            rows.append((self.names[j] + per, *(figure(values[j], 4) for _, values in columns)))
+        return rows
 
     def shown(
         self, detail: bool = False, notes: Sequence[str] = (), how: str = "summary(detail=True)"
@@ -143,8 +149,11 @@ class FitSummary:
             last.insert(0, f"The model is of log {self.y}. It predicts the mean of {self.y}.")
         if detail:
             return Shown.of(*blocks, last, self.certificate.sentences())
+        if self._wide and self._strength.max() < OF_SPREAD:
+            slight = f"each moves {self.y} by under {OF_SPREAD:.0%} of its spread"
+            last.insert(0, f"No one feature stands out: {slight}.")
         count = len(self.names)
-        more = f"all {count:,} coefficients" if count > DRIVERS else "the intercept"
+        more = f"all {count:,} coefficients" if count > len(self.drivers) else "the intercept"
         return Shown.of(*blocks, [*last, f"{how} adds {more}, the sets and the guarantee."])
 
     def to_dict(self) -> dict[str, Any] | None:
@@ -168,6 +177,14 @@ class FitSummary:
         }
 
     @property
+    def _wide(self) -> bool:
+        return self.fit.free_slopes is not None
+
+    @property
+    def _strength(self) -> Array:
+        return abs(self.fit.coef / self.fit.frame.slope_unit)
+
+    @property
     def _source(self) -> str:
         return "source" if len(self.certificate.sources) == 1 else "sources"
 
@@ -189,7 +206,8 @@ class FitSummary:
         used = sorted((one for one in sources if one.used), key=lambda one: -one.share)
         if len(sources) < 2 or not used:
             return verdict
-        return f"{verdict} Shares: {_listed([f'{one.name} {one.share:.0%}' for one in used])}."
+        shares = [f'{one.share:.0%} from "{one.name}"' for one in used]
+        return f"{verdict} Shares: {_listed(shares)}."
 
     def _differences(self) -> list[str]:
         if (found := self.differences) is None:
@@ -267,13 +285,15 @@ def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[s
     ]
 
 
+def _steps(fit: Fit) -> Array:
+    """For each feature 1 or, if that ratio is unreadable, the power of 10 below its spread."""
+    spread = fit.frame.y_unit / fit.frame.slope_unit
+    unreadable = np.maximum(spread, np.where(spread < 0.1, abs(fit.coef), 0)) >= UNREADABLE
+    return np.where(unreadable, 10 ** np.floor(np.log10(spread)), 1.0)
+
+
 def _as_ratios(columns: list[tuple[str, Array]], ratio: str) -> list[tuple[str, Array]]:
     return [(heading.replace("coefficient", ratio), _exp(values)) for heading, values in columns]
-
-
-def _ratio_digits(coef: float) -> int:
-    """Enough to tell exp(coef) from 1, as for a feature in dollars."""
-    return max(4, 1 - math.floor(math.log10(abs(coef)))) if abs(coef) > 1e-12 else 4
 
 
 def _exp(values: Array) -> Array:

@@ -64,7 +64,7 @@ def _drivers(summary: FitSummary) -> Iterator[str]:
         )
     yield markup.tag("h2", "What drives it")
     yield markup.captioned(coefficient_figure(summary, summary.drivers), caption)
-    yield markup.tag("p", "The same features, each moved by one of its own units:")
+    yield markup.tag("p", "The same features, each moved by one unit or the step shown:")
     yield _table(summary.table())
     if summary.fit.log_scale:
         yield markup.note(f"The model is of log {summary.y}; predictions are not logarithms.")

@@ -73,6 +73,7 @@ KEYS: dict[type, dict[str, str]] = {
         "domain_column": "domain_column",
         "feature_names": "feature_names",
         "posteriors": "beliefs",
+        "common": "common",
         "rows": "rows",
         "effective_rows": "effective_rows",
         "leans": "leans",
@@ -105,19 +106,26 @@ def groups_from(document: Document) -> tuple[GroupFit, dict[str, Any]]:
     return fit, {name: entry(given, name, kind) for name, kind in PARAMETERS.items()}
 
 
+def _has_size(beliefs: Beliefs, k: int, d: int) -> bool:
+    return (
+        beliefs.noise.shape == beliefs.dof.shape == (k,)
+        and beliefs.origins.shape == (k, d)
+        and beliefs.points.shape == beliefs.diagonals.shape == (k, d + 1)
+        and beliefs.factors.shape[:-1] == (k, d + 1)
+    )
+
+
 def _check(fit: GroupFit) -> None:
     beliefs, encoding, K = fit.beliefs, fit.encoding, len(set(fit.labels))
-    if beliefs.points.ndim != 2 or not np.isfinite(beliefs.points).all():
+    if any(b.points.ndim != 2 or not np.isfinite(b.points).all() for b in (beliefs, fit.common)):
         raise ValueError("the coefficients are not a table of finite numbers")
     d = beliefs.points.shape[1] - 1
     figures = fit.rows, fit.effective_rows, fit.leans, fit.risk_bounds, fit.errors
     if not (
         0 < K == len(fit.labels)
         and {figure.shape for figure in figures} == {(K,)}
-        and beliefs.noise.shape == beliefs.dof.shape == (K + 1,)
-        and beliefs.origins.shape == (K + 1, d)
-        and beliefs.points.shape == beliefs.diagonals.shape == (K + 1, d + 1)
-        and beliefs.factors.shape[:-1] == (K + 1, d + 1)
+        and _has_size(beliefs, K + 1, d)
+        and _has_size(fit.common, 1, d)
     ):
         raise ValueError("the labels, certificates and posteriors differ in size")
     if encoding and not (d,) == (len(encoding.terms),) == encoding.means.shape:

@@ -13,10 +13,10 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.certificate import Certificate
-from transfer_cvx.linear.fit import Unweighed
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.unweighed import Unweighed
 from transfer_cvx.tables.documents import Document, converter, entry
 
 # The commands saved only the arguments that they have options for, and used these for the rest.

@@ -38,11 +38,9 @@ class Program:
         dims.nonneg, dims.soc = dims.nonneg + 1, [len(root) + 2, *dims.soc]
         # |root x|^2 <= t is |(t - 1, 2 root x)| <= t + 1.
         rows = np.zeros((len(root) + 3, size + 1))
-        rows[0, : len(slope)], rows[3:, : root.shape[1]], rows[:3, -1] = (
-            slope,
-            2 * root,
-            (1, -1, -1),
-        )
+        rows[0, : len(slope)] = slope
+        rows[3:, : root.shape[1]] = 2 * root
+        rows[:3, -1] = 1, -1, -1
         sides = np.r_[limit, 1, -1, np.zeros(len(root))]
         at = [dims.zero] + [dims.zero + self.dims.nonneg] * (len(root) + 2)
         A, b = np.insert(widened(self.A, size + 1), at, rows, 0), np.insert(self.b, at, sides)

@@ -18,6 +18,7 @@ from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import Expansion, dispersion, fitted
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.linear.account import FewEvents
 from transfer_cvx.linear.assembly import assemble, compare_sources, compared
 from transfer_cvx.linear.certificate import Evidence
 from transfer_cvx.linear.fit import Fit
@@ -43,6 +44,8 @@ PLAINLY = 20.0
 ROWS_PER_SLOPE = 4
 # A variance of a standardised coefficient beyond this shows separation.
 SEPARATED = 1e6
+# With fewer events than this, the curvature of the loss is a poor guide to the level.
+FEW_EVENTS = 5
 # Student's law with this many degrees of freedom is the normal one.
 NORMAL_DOF = 1e12
 
@@ -96,7 +99,21 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
     variance = family.variance(family.mean(loss.linear_predictor(point)))
     noise, gain = np.average([found.dispersion * variance, variance**2], 1, loss.weight).tolist()
     basis = compared(domains, found.fit, source, posterior.shares)
-    return replace(result, overlaps=overlaps, basis=replace(basis, units=(noise, gain)))
+    worth = rows.count / inflation / max(usual / found.dispersion, 1.0)
+    events = _few_events(loss, posterior.mean, family, worth)
+    basis = replace(basis, units=(noise, gain), events=events)
+    return replace(result, overlaps=overlaps, basis=basis)
+
+
+def _few_events(loss: RowLoss, point: Array, family: Family, worth: float) -> FewEvents | None:
+    """None if each outcome is common in these rows, which are `worth` so many independent ones."""
+    means = [loss.y, family.mean(loss.linear_predictor(point))]
+    counts, most, sign = worth * np.average(means, 1, loss.weight), worth * family.most, 1.0
+    if counts[0] > most / 2:
+        counts, sign = most - counts, -1.0
+    observed, expected = counts.tolist()
+    few = observed < FEW_EVENTS and 0 < expected < most
+    return FewEvents(max(observed, 0.0), expected, most, sign) if few else None
 
 
 def _sources(

@@ -45,11 +45,29 @@ class Beliefs:
         ]
         return cls(**{name: np.concatenate(arrays) for name, arrays in fields.items()})
 
+    @property
+    def coef(self) -> Array:
+        return self.points[:, 1:]
+
+    @property
+    def intercept(self) -> Array:
+        return self.points[:, 0] - np.einsum("kj,kj->k", self.origins, self.coef)
+
+    def coef_interval(self, level: float) -> Array:
+        """Of shape (k, d, 2)."""
+        variances = np.square(self.factors[:, 1:]).sum(axis=2) + self.diagonals[:, 1:]
+        return either_side(self.coef, t_quantile(self.dof, level)[:, None] * np.sqrt(variances))
+
+    def lines(self, level: float) -> list[tuple[float, Array, Array]]:
+        """Each group's intercept, slopes and their intervals."""
+        return list(zip(self.intercept, self.coef, self.coef_interval(level), strict=True))
+
 
 @dataclass(frozen=True)
 class GroupFit:
     """A belief for each of K `labels`, and a last one for a group that was never seen.
 
+    `common` is one belief: the line within a typical group, with the spread of a new group's own.
     `rows`, `effective_rows`, `leans` and `risk_bounds` are of shape (K,), as in a `Certificate`,
     with an infinite bound for none. So are `errors`, the root mean square errors to expect on each
     group's new rows. `X`, below, has passed `check_features`.
@@ -57,6 +75,7 @@ class GroupFit:
 
     labels: tuple[Hashable, ...]
     beliefs: Beliefs
+    common: Beliefs
     rows: Array
     effective_rows: Array
     leans: Array
@@ -70,11 +89,11 @@ class GroupFit:
 
     @property
     def coef(self) -> Array:
-        return self.beliefs.points[:, 1:]
+        return self.beliefs.coef
 
     @property
     def intercept(self) -> Array:
-        return self.beliefs.points[:, 0] - np.einsum("kj,kj->k", self.beliefs.origins, self.coef)
+        return self.beliefs.intercept
 
     @property
     def expected_error(self) -> float:
@@ -114,16 +133,11 @@ class GroupFit:
 
     def coef_interval(self, level: float) -> Array:
         """Of shape (K + 1, d, 2)."""
-        beliefs = self.beliefs
-        variances = np.square(beliefs.factors[:, 1:]).sum(axis=2) + beliefs.diagonals[:, 1:]
-        return either_side(self.coef, t_quantile(beliefs.dof, level)[:, None] * np.sqrt(variances))
+        return self.beliefs.coef_interval(level)
 
     def certificate(self, place: int) -> Certificate:
-        rows, worth, lean = (
-            int(self.rows[place]),
-            float(self.effective_rows[place]),
-            float(self.leans[place]),
-        )
+        rows, worth = int(self.rows[place]), float(self.effective_rows[place])
+        lean = float(self.leans[place])
         bound = float(self.risk_bounds[place]) if self.risk_bounds[place] < math.inf else None
         others = int(self.rows.sum()) - rows, self.effective_rows.sum() - worth
         return Certificate(

@@ -40,12 +40,10 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
             pipeline.fit(Domains({k: v for k, v in groups.items() if k != label}, own), settings)
             for label, own in groups.items()
         ]
-        beliefs, figures = (
-            Beliefs.stacked(list(map(_of_fit, fits))),
-            np.array(list(map(_figures, fits))).T,
-        )
+        beliefs = Beliefs.stacked([_of_fit(fit) for fit in fits])
+        figures = np.array([_figures(fit) for fit in fits]).T
     if len(groups) == 1:  # nothing shows how far another group may lie
-        unseen = replace(beliefs, noise=np.array([np.inf]))
+        common = unseen = replace(beliefs, noise=np.array([np.inf]))
     else:
         sites = Sites.of(domains, intercept)
         with borrow_blas_threads(2 if domains[0].n_features < 200 else 1):
@@ -54,7 +52,9 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
             frame = Frame.around(total, None, intercept)
             standard = sites.standardised(frame.origin, frame.shrink, np.arange(len(frame.shrink)))
             hierarchy = Hierarchy.of(standard, sites.everyone)
-            unseen = _in_user_units(_unseen(hierarchy), frame)
+            rho = _share_between(hierarchy.solved.sites)
+            unseen = _in_user_units(_new_group(hierarchy, rho), frame)
+            common = _in_user_units(_new_group(hierarchy, np.zeros_like(rho)), frame)
             if len(groups) > FEW_GROUPS:
                 beliefs, figures = _every_group(hierarchy, frame, settings.tau)
                 errors = _errors(beliefs, hierarchy, frame, within.covariance[:-1, :-1])
@@ -62,10 +62,8 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
     rows = np.array([domain.count for domain in domains], float)
     every = Beliefs.stacked([beliefs, unseen])
     worth, leans, bounds, errors = figures
-    names = domains[0].feature_names
-    return GroupFit(
-        tuple(groups), every, rows, worth, leans, bounds, errors, float(settings.tau), names
-    )
+    tau, names = float(settings.tau), domains[0].feature_names
+    return GroupFit(tuple(groups), every, common, rows, worth, leans, bounds, errors, tau, names)
 
 
 def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Beliefs, Array]:
@@ -76,16 +74,13 @@ def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Belief
     points = np.column_stack(
         [design @ hierarchy.mean + found.level, hierarchy.slopes + found.slopes]
     )
-    diagonals, factors = (
-        np.zeros((count, d + 1)),
-        np.zeros((count, d + 1, d if d <= FULL_COVARIANCE else 0)),
-    )
+    diagonals = np.zeros((count, d + 1))
+    factors = np.zeros((count, d + 1, d if d <= FULL_COVARIANCE else 0))
     if sites.centred:
         sampling, prior = v.site_noise / sites.counts, v.site_level * v.level
         lent = sampling / (sampling + prior)
-        diagonals[:, 0] = lent * prior + lent**2 * np.einsum(
-            "ki,ki->k", design @ hierarchy.covariance, design
-        )
+        shared = np.einsum("ki,ki->k", design @ hierarchy.covariance, design)
+        diagonals[:, 0] = lent * prior + lent**2 * shared
     else:
         points[:, 0] = 0
     bounds, ranks = np.zeros((2, count))
@@ -107,11 +102,8 @@ def _errors(beliefs: Beliefs, hierarchy: Hierarchy, frame: Frame, usual: Array) 
     squares = beliefs.noise + beliefs.diagonals[:, 0]
     deviation = np.divide(1, frame.shrink, out=0 * frame.shrink, where=frame.shrink > 0)[:-1]
     for at, R, _ in hierarchy.solved:
-        F, D, n = (
-            beliefs.factors[at, 1:],
-            beliefs.diagonals[at, 1:],
-            hierarchy.solved.sites.counts[at],
-        )
+        F, D = beliefs.factors[at, 1:], beliefs.diagonals[at, 1:]
+        n = hierarchy.solved.sites.counts[at]
         X = R[:, :, :-1] * deviation / np.sqrt(n)[:, None, None]
         shown = np.square(X).sum(axis=1)
         own = np.square(X @ F).sum(axis=(1, 2)) + (shown * D).sum(axis=1)
@@ -128,10 +120,8 @@ def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> t
     V is the group's prior covariance, and C that of the common slopes.
     """
     v, d = hierarchy.variances, R.shape[2] - 1
-    V, C = (
-        v.site_slopes[at, None] * v.slopes,
-        hierarchy.covariance[hierarchy.of_slopes, hierarchy.of_slopes],
-    )
+    V = v.site_slopes[at, None] * v.slopes
+    C = hierarchy.covariance[hierarchy.of_slopes, hierarchy.of_slopes]
     if d > FULL_COVARIANCE:
         L = np.maximum(1 - V * hierarchy.departures.information[at], 0)
         return np.zeros((len(at), d, 0)), L * V + L**2 * C.diagonal()
@@ -166,32 +156,33 @@ def _into_own_sets(
     spare = np.where(dof > 0, dof, np.nan)
     moderated = (squares + NOISE_ROWS * usual_noise) / (spare + NOISE_ROWS)
     own = ALLOWANCE * f_bound(rank, spare, tau) * squares / spare
-    bound = np.nan_to_num(
-        np.maximum(own, f_bound(rank, spare + NOISE_ROWS, tau) * moderated) / n,
-        nan=np.inf,
-        posinf=np.inf,
-    )
+    bound = np.maximum(own, f_bound(rank, spare + NOISE_ROWS, tau) * moderated) / n
+    bound[np.isnan(bound)] = np.inf
 
-    way = np.where(
-        excess > bound, 1 - np.sqrt(np.minimum(bound, excess) / np.maximum(excess, 1e-300)), 0
-    )
+    kept = np.sqrt(np.minimum(bound, excess) / np.maximum(excess, 1e-300))
+    way = np.where(excess > bound, 1 - kept, 0)
     dual = vectors @ (explained / np.where(seen, values, 1))[:, :, None]
     step = (dual.transpose(0, 2, 1) @ unit / np.where(lengths > 0, lengths, 1))[:, 0]
     moved = points + way[:, None] * np.column_stack([level_gap, step])
     return moved, (np.sqrt(bound) + (1 - way) * np.sqrt(excess)) ** 2, rank
 
 
-def _unseen(hierarchy: Hierarchy) -> Beliefs:
-    """A new group's prior predictive law.
+def _share_between(sites: Sites) -> Array:
+    """The share of each feature's variance that lies between groups."""
+    within = sites.within(sites.everyone).variance[:-1]
+    between = np.maximum(sites.means[:, :-1].var(axis=0) - within * np.mean(1 / sites.counts), 0)
+    return between / np.maximum(between + within, 1e-300)
 
-    One row shows its group's mean of a feature only in part, by the share rho of that feature's
-    variance that lies between groups. So its slopes are  mu + rho gamma.
+
+def _new_group(hierarchy: Hierarchy, rho: Array) -> Beliefs:
+    """A new group's prior predictive law, with the slopes  mu + rho gamma.
+
+    rho is how far one row shows its group's mean of each feature, and so hints at its level.
+    With rho = 0 the slopes are those within the group.
     """
     sites, v, d = hierarchy.solved.sites, hierarchy.variances, len(hierarchy.origin)
     count = len(sites.domains)
     within = sites.within(sites.everyone).variance[:-1]
-    between = np.maximum(sites.means[:, :-1].var(axis=0) - within * np.mean(1 / sites.counts), 0)
-    rho = between / np.maximum(between + within, 1e-300)
     to_point = np.eye(d + 1, 2 * d + 1)
     to_point[1:, d + 1 :] = np.diag(rho)
     diagonal = np.append(v.level * v.site_level.mean(), v.slopes * v.site_slopes.mean())
@@ -217,14 +208,8 @@ def _in_user_units(beliefs: Beliefs, frame: Frame) -> Beliefs:
     points = beliefs.points * unit
     points[:, 0] += frame.origin[-1]
     factors, diagonals = beliefs.factors * unit[:, None], beliefs.diagonals * unit**2
-    return Beliefs(
-        frame.origin[:-1] + offsets,
-        points,
-        factors,
-        diagonals,
-        beliefs.noise * frame.y_unit**2,
-        beliefs.dof,
-    )
+    noise = beliefs.noise * frame.y_unit**2
+    return Beliefs(frame.origin[:-1] + offsets, points, factors, diagonals, noise, beliefs.dof)
 
 
 def _of_fit(fit: Fit) -> Beliefs:
@@ -234,10 +219,8 @@ def _of_fit(fit: Fit) -> Beliefs:
         C = LowRank(C.root(), np.zeros(len(C.diagonal)))
     absent = ((1 - frame.first_slope, 0),)
     unit = np.append(frame.y_unit, frame.slope_unit)
-    factor, diagonal = (
-        np.pad(C.factor, (*absent, (0, 0))) * unit[:, None],
-        np.pad(C.diagonal, absent) * unit**2,
-    )
+    factor = np.pad(C.factor, (*absent, (0, 0))) * unit[:, None]
+    diagonal = np.pad(C.diagonal, absent) * unit**2
     point = np.append(fit.intercept + origin.dot(fit.coef), fit.coef)
     parts = origin, point, factor, diagonal, posterior.noise * frame.y_unit**2, posterior.dof
     return Beliefs(*(np.asarray(part)[None] for part in parts))

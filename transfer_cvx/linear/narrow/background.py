@@ -7,7 +7,7 @@ import numpy as np
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.published import Published
-from transfer_cvx.linear.account import Background, narrowing
+from transfer_cvx.linear.account import Background, FewEvents, narrowing
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.models import model_posterior
@@ -35,11 +35,12 @@ class Compared:
     model: Published | None = None
     units: tuple[float, float] | None = None
     alone: tuple[Posterior, Frame] | None = None
+    events: FewEvents | None = None
 
     def background(self, frame: Frame, posterior: Posterior) -> Background:
         gain = frame.y_unit**2
         noise, gain = self.units or (self._noise(posterior.noise) * gain, gain)
-        found = Background(self._rows(frame), noise, gain)
+        found = Background(self._rows(frame), noise, gain, events=self.events)
         if self.model is not None:
             source = model_posterior(self.model, frame)
         elif self.source is not None:

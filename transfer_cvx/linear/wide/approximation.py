@@ -76,14 +76,10 @@ class Approximation:
         return 1 / (self.noise + self.ridge * self.model.eigenvalues)
 
     @cached_property
-    def white(self) -> Array:
-        """P^1/2 R, where R is `model.rotated`."""
-        return self.model.rotated * np.sqrt(self.precision)[:, None]
-
-    @cached_property
     def gram(self) -> Array:
-        """R'PR: what the rows say of the large coefficients, as a precision matrix."""
-        return self.white.T @ self.white
+        """R'PR, with R `model.rotated`: what the rows say of the large coefficients."""
+        white = self.model.rotated * np.sqrt(self.precision)[:, None]
+        return white.T @ white
 
     @cached_property
     def root(self) -> Array:
@@ -92,6 +88,14 @@ class Approximation:
             return self.gram
         upper = linalg.cholesky(self.gram + np.diag(self.sites.precision), check_finite=False)
         return linalg.lapack.dtrtri(upper)[0]
+
+    @cached_property
+    def rotated_variance(self) -> Array:
+        """The variance of each entry of  R large."""
+        if not len(self.root):
+            return np.zeros(len(self.precision))
+        image = linalg.blas.dtrmm(1.0, self.root, self.model.rotated.T, trans_a=True)
+        return np.einsum("ij,ij->j", image, image)
 
     @cached_property
     def large_variance(self) -> Array:
@@ -132,8 +136,7 @@ class Approximation:
     @property
     def freedom(self) -> float:
         """The effective number of coefficients: the trace of the hat matrix."""
-        reach = np.sum((self.white @ self.root) ** 2, axis=1)
-        return self._ridge_freedom + float(self.noise * self.precision @ reach)
+        return self._ridge_freedom + float(self.noise * self.precision**2 @ self.rotated_variance)
 
     def covariance(self) -> LowRank:
         """A (d, k) factor and a diagonal that approximate the coefficients' covariance."""

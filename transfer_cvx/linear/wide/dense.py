@@ -49,11 +49,10 @@ class Target:
 
     @classmethod
     def of(cls, stack: Stack) -> "Target":
-        design, span = stack.design(np.eye(1, len(stack.counts))[0]), stack.target_span
-        with_all = design.against(span)
-        return cls(
-            design, span, span.T @ design.rows(stack.y), span.T @ design.rows(with_all), with_all
-        )
+        design, span = stack.target, stack.target_span
+        with_all = stack.design(stack.only_target).against(span)
+        response, kernel = span.T @ design.rows(stack.y), span.T @ design.rows(with_all)
+        return cls(design, span, response, kernel, with_all)
 
     @property
     def row_size(self) -> float:
@@ -90,20 +89,15 @@ class Ridge:
         (values, basis), rows = design.spectrum, design.rows(stack.y)
         y = basis.project(rows)
         ratio, noise, _ = best_ridge(values, y, float(rows @ rows - y @ y), design.count)
-        cross, precision = (
-            basis.project(design.rows(target.with_all)),
-            1 / (1 + ratio * values) / noise,
-        )
+        cross = basis.project(design.rows(target.with_all))
+        precision = 1 / (1 + ratio * values) / noise
         counts = np.append(0, trust[1:] * stack.counts[1:])
         return cls(design, basis, y, cross, precision, ratio * noise, noise, counts / counts.sum())
 
     def times(self, scale: float) -> "Ridge":
         """Had the sources' y been this many times as large."""
-        ridge, noise, precision = (
-            self.ridge * scale**2,
-            self.noise * scale**2,
-            self.precision / scale**2,
-        )
+        ridge, noise = self.ridge * scale**2, self.noise * scale**2
+        precision = self.precision / scale**2
         return replace(self, y=self.y * scale, precision=precision, ridge=ridge, noise=noise)
 
     def slopes(self, y: Array) -> Array:
@@ -170,10 +164,8 @@ class Departure:
     def noise(self) -> float:
         update = self.update
         weights = softmax(update.log_marginal / TEMPER + update.prior.log_weights)
-        return (
-            float(np.vdot(weights, update.likelihood.squares(update.t.misfit)))
-            / update.likelihood.dof
-        )
+        squares = np.vdot(weights, update.likelihood.squares(update.t.misfit))
+        return float(squares) / update.likelihood.dof
 
     def posterior(self, domains: int) -> Posterior:
         """With u = P (r - U t) the weighted residual at each point of the grid,

@@ -1,7 +1,7 @@
 """A weighted, centred design matrix that is multiplied by but never formed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -97,8 +97,8 @@ class Design:
         return rows - self.levels @ (self.levels.T @ rows)
 
     def rows(self, raw: Array) -> Array:
-        """Treat `raw`, of n rows, as the features are treated."""
-        return self.centre(self.combine @ raw)
+        """Treat the first n rows of `raw` as the features are treated."""
+        return self.centre(self.combine @ raw[: self.combine.shape[1]])
 
     def columns(self, index: Matrix) -> Array:
         """``Z[:, index]``."""
@@ -118,6 +118,12 @@ class Design:
             return np.ones(size)
         parts = (self.combine.T @ basis.lift(np.eye(size))) ** 2
         return parts.sum(axis=0) / (1 / self.weight @ parts)
+
+    def leading(self, n: int) -> "Design":
+        """The same Z, if it is made of the first n rows only, without the work on the others."""
+        kernel = None if self.kernel is None else self.kernel[:n, :n]
+        parts = {"values": self.values[:n], "weight": self.weight[:n]}
+        return replace(self, kernel=kernel, combine=self.combine[:, :n], **parts)
 
     def against(self, combinations: Array) -> Array:
         """``values @ Z.T @ combinations``: every row's products with these combinations of Z's."""

@@ -44,9 +44,8 @@ def noise_within(sample: Sample, coef: Array) -> float:
     if sample.group is None or len(np.unique(sample.group)) < FEWEST_GROUPS:
         return 0.0
     labels, errors = np.unique(sample.group, return_inverse=True)[1], sample.y - sample.X @ coef
-    return float(
-        np.mean(np.square(errors - (_averaging(labels, np.ones(len(labels))) @ errors)[labels]))
-    )
+    means = _averaging(labels, np.ones(len(labels))) @ errors
+    return float(np.mean(np.square(errors - means[labels])))
 
 
 def _repeats(sample: Sample) -> Labels:
@@ -59,9 +58,8 @@ def _repeats(sample: Sample) -> Labels:
     if labels.max() + 1 == sample.count or _share_within(sample.X, labels) < ALIKE:
         return labels
     firsts: dict[bytes, int] = {}
-    first = np.array(
-        [firsts.setdefault(_key(sample.X[at : at + 1]), at) for at in range(sample.count)]
-    )
+    keys = (_key(sample.X[at : at + 1]) for at in range(sample.count))
+    first = np.array([firsts.setdefault(key, at) for at, key in enumerate(keys)])
     if np.any(sample.y[first] != sample.y):
         return np.arange(sample.count)
     return np.unique(first, return_inverse=True)[1]

@@ -8,7 +8,9 @@ from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 
 _FEWEST_ALONE = 5  # degrees of freedom; with fewer, a fit to the target alone is a guess
-_SAME = 0.05  # weightings that move less than this share of the rows are fitted once
+# Two weightings are fitted once if they move less than this share of the sources' rows, and their
+# trust in the target, against the sources, is within this factor.
+_SAME, _SAME_TRUST = 0.1, 4.0
 _DROPPED = 0.02
 _VARIANCE_ROWS = 10  # a domain's error variance is shrunk to the pool's by this many rows
 _SIGNIFICANT = 2.0
@@ -29,9 +31,8 @@ def search(stack: Stack) -> tuple[list[Weighting], list[float]]:
     """
     fits, priors = [fit_weighting(stack, np.ones(len(stack.counts)))], [_PRIOR_ALL]
     if stack.counts[0] >= 1 and stack.counts[1:].any():
-        if stack.counts[0] >= _FEWEST_ALONE and np.ptp(stack.y[stack.domain == 0]) > 0:
-            alone = np.eye(1, len(stack.counts))[0]
-            fits, priors = _including(stack, fits, priors, alone, _PRIOR_ALONE)
+        if stack.counts[0] >= _FEWEST_ALONE and stack.target_varies:
+            fits, priors = _including(stack, fits, priors, stack.only_target, _PRIOR_ALONE)
             chosen = [_reweigh(stack, fit, _predicted_by_target(stack, fit)) for fit in fits]
             for trust in chosen:
                 fits, priors = _including(stack, fits, priors, trust, _PRIOR_CHOSEN)
@@ -49,10 +50,18 @@ def _including(
     if trust is None:
         return fits, priors
     for at, fit in enumerate(fits):
-        moved = np.abs(row_shares(stack, fit.trust) - row_shares(stack, trust)).sum() / 2
-        if moved < _SAME and fit.trust[1:].any() == trust[1:].any():
+        if _nearly_same(stack, fit.trust, trust):
             return fits, [*priors[:at], priors[at] + prior, *priors[at + 1 :]]
     return [*fits, fit_weighting(stack, trust)], [*priors, prior]
+
+
+def _nearly_same(stack: Stack, one: Array, other: Array) -> bool:
+    if not (one[1:].any() and other[1:].any()):
+        return bool(one[1:].any() == other[1:].any())
+    rows = np.array([one, other])[:, 1:] * stack.counts[1:]
+    shares = rows / rows.sum(axis=1, keepdims=True)
+    ratio = one[0] / one[1:].max() / (other[0] / other[1:].max())
+    return bool(np.ptp(shares, axis=0).sum() / 2 < _SAME and 1 / _SAME_TRUST < ratio < _SAME_TRUST)
 
 
 def _predicted_by_target(stack: Stack, fit: Weighting) -> Array:

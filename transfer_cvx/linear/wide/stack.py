@@ -1,7 +1,7 @@
 """Every domain's rows in one matrix, centred within domains and free of units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -106,23 +106,32 @@ class Stack:
         """The design in which all domains are trusted alike."""
         return self.design(np.ones(len(self.counts)))
 
+    @property
+    def target_varies(self) -> bool:
+        """Whether the target's responses are not all the same."""
+        return bool(np.ptp(self.y[self.domain == 0]) > 0)
+
+    @property
+    def only_target(self) -> Array:
+        """The trust that leaves every source out."""
+        return np.eye(1, len(self.counts))[0]
+
+    @cached_property
+    def target(self) -> Design:
+        """The design of the target's rows alone."""
+        return self.design(self.only_target).leading(int(np.count_nonzero(self.domain == 0)))
+
     def target_design(self, combine: Array) -> Design:
         """The target's rows alone, combined by `combine`, which must remove their intercept."""
-        rows = slice(combine.shape[1])
-        kernel = None if self.kernel is None else self.kernel[rows, rows]
-        weight = self.weight[rows]
-        combine, levels = combine * np.sqrt(weight), np.zeros((len(combine), 0))
-        return Design(
-            self.values[rows], kernel, self.deviations, weight, combine, levels, self.counts[0]
-        )
+        own, levels = self.target, np.zeros((len(combine), 0))
+        return replace(own, combine=combine * np.sqrt(own.weight), levels=levels)
 
     @cached_property
     def target_span(self) -> Array:
         """Orthonormal columns, d + 2 at most, that span the target's weighted ones, X and y."""
-        n_rows = int(np.count_nonzero(self.domain == 0))
-        if n_rows <= self.values.shape[1] + 2:
-            return np.eye(n_rows)
-        own = self.design(np.eye(1, len(self.counts))[0])
+        own = self.target
+        if len(own.weight) <= self.values.shape[1] + 2:
+            return np.eye(len(own.weight))
         spanned = np.c_[as_dense(own.levels[:, :1]), own.columns(slice(None)), own.rows(self.y)]
         return linalg.qr(spanned, mode="economic")[0]
 

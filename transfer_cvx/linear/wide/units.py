@@ -14,9 +14,8 @@ STEEPNESS = 2.0
 def variance_ratio(stack: Stack, trust: Array) -> float:
     """The variance of y in the trusted sources over that in the target."""
     squares = np.bincount(stack.domain, stack.every_row.rows(stack.y) ** 2) + 1e-200
-    return float(
-        trust[1:] @ squares[1:] / (trust[1:] @ stack.counts[1:]) * stack.counts[0] / squares[0]
-    )
+    theirs = trust[1:] @ squares[1:] / (trust[1:] @ stack.counts[1:])
+    return float(theirs * stack.counts[0] / squares[0])
 
 
 def same_units(stack: Stack, trust: Array) -> float:

@@ -54,8 +54,7 @@ class VarianceGrid:
         The ratio taken is exp E[log r], and  noise = squares(r) / count.
         """
         model = fit.model
-        squares = (model.rotated_y - model.rotated @ fit.large) ** 2
-        squares += np.sum((model.rotated @ fit.root) ** 2, axis=1)
+        squares = (model.rotated_y - model.rotated @ fit.large) ** 2 + fit.rotated_variance
         logs = self.log_weights - self.count / 2 * np.log(self.deflation @ squares + self.rest)
         ratio = np.exp(np.average(np.log(self.ratios), weights=np.exp(logs - logs.max())))
         noise = (np.sum(squares / (1 + ratio * self.reach)) + self.rest) / self.count

@@ -45,7 +45,10 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     Without a departure, and with e the whitened errors of the sources' prediction of the target's
     n rows,  ratio = (e'e + m) / (n + m),  where m is `_NOISE_ROWS`.
     """
-    design = stack.every_row if np.all(trust == 1) else stack.design(trust)
+    if np.all(trust == 1):
+        design = stack.every_row
+    else:
+        design = stack.design(trust) if trust[1:].any() else stack.target
     shares, count = row_shares(stack, trust), stack.counts[0]
     fit = regress(design, design.rows(stack.y))
     common = fit.approximation
