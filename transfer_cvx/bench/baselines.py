@@ -11,7 +11,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss, Sum, minimise
-from transfer_cvx.data.moments import Moments, judge, pool, summarise
+from transfer_cvx.data.moments import Moments, judge, summarise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import LEVEL
 from transfer_cvx.linear.frame import Frame
@@ -47,7 +47,8 @@ def best_fit(domains: Sequence[Domain], family: Family | None) -> Linear:
     """Least squares or maximum likelihood on all the domains' rows, with one intercept."""
     if family:
         return _most_likely(domains, family)
-    moments = pool([moments_of(domain) for domain in domains])
+    first, *others = (m.with_weight(m.effective_count) for m in map(moments_of, domains))
+    moments = sum(others, first)
     frame = Frame.around(moments, None, intercept=True)
     return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
 

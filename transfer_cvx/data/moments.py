@@ -411,31 +411,6 @@ def _join(*batches: tuple[Moments, Probe] | None) -> tuple[Moments, Probe] | Non
     return total, Probe.joined(probes, total.count)
 
 
-def pool(domains: Sequence[Moments]) -> Moments:
-    """One domain out of several, in which each counts for what its rows are worth."""
-    if len(domains) == 1:
-        return domains[0]
-    domains = [
-        domain.with_columns(domains[0].feature_names, domains[0].n_features) for domain in domains
-    ]
-    rows, means = (
-        np.array([d.effective_count for d in domains]),
-        np.array([d.mean for d in domains]),
-    )
-    total = float(rows.sum())
-    mean = means[0] + rows @ (means - means[0]) / total
-    scatter = (means - mean).T * rows @ (means - mean)
-    for n, domain in zip(rows, domains, strict=True):
-        scatter += domain.scatter * (n / domain.weight)
-    names = next((d.feature_names for d in domains if d.feature_names), None)
-    counts = [domain.count for domain in domains]
-    errors = ErrorProfile.average([domain.errors for domain in domains], rows.tolist())
-    squares = sum(
-        n**2 / domain.kish_count for n, domain in zip(rows.tolist(), domains, strict=True)
-    )
-    return Moments(sum(counts), total, squares, mean, scatter, names, errors)
-
-
 def merge(*parts: Summed | None) -> Summed | None:
     present = [part for part in parts if part is not None]
     return sum(present[1:], present[0]) if present else None

@@ -17,7 +17,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.encoding import places_by_column, terms_of
-from transfer_cvx.data.moments import pool, summarise
+from transfer_cvx.data.moments import summarise
 from transfer_cvx.estimators.frames import FrameMixin, Input
 from transfer_cvx.estimators.selection import check_choices
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_choice
@@ -25,6 +25,7 @@ from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import ASSUMPTIONS
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import Sources
 from transfer_cvx.subsets.union import Columns, UnionOutcome, choose_subset
 
 # Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
@@ -132,11 +133,11 @@ class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
         sample = replace(given, y=column_or_1d(given.y, warn=True)).sample()
         sample_domain = given.labels["sample_domain"]
         domains = Domains.split(sample, sample_domain, self.target)
-        target, *sources = summarise(domains.every)
+        (target,) = summarise(domains.every[:1])
         family = _family(
             self.subsets, sample.n_features, terms_of(sample.feature_names, given.encoding)
         )
-        source = pool(sources) if sources else None
+        source = Sources.of(domains, settings).total if domains.sources else None
 
         def regress(columns: Columns, settings: Settings) -> Fit:
             rows = sample.read()

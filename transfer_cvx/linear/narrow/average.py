@@ -61,14 +61,14 @@ def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) ->
     for (anchor, log_odds), likelihood in zip(anchors, likelihoods, strict=True):
         log_odds += TEMPER * (likelihood.log_constant - plain.log_constant)
         prior = near(anchor, likelihood.noise)
+        dense = Update(prior, likelihood)
         variants = (
-            with_sparse_shift(prior, anchor.domain, target, likelihood),
+            with_sparse_shift(dense, anchor.domain, target),
             in_any_direction(prior, target),
             one_more_site(prior, anchor, likelihood.noise),
         )
-        rivals += [
-            Rival(Update(p, likelihood), log_odds, anchor.parts) for p in (prior, *variants) if p
-        ]
+        updates = [dense, *(Update(variant, likelihood) for variant in variants if variant)]
+        rivals += [Rival(update, log_odds, anchor.parts) for update in updates]
     scores = np.array([rival.update.log_evidence + rival.log_odds for rival in rivals])
     weights = normalise(scores)[1]
     kept = np.flatnonzero(weights > NEGLIGIBLE)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from transfer_cvx._linalg import whitener
+from transfer_cvx._typing import Array
 from transfer_cvx.linear.narrow.priors import FACTORS, INTERCEPTS, TYPICAL_SIZE
-from transfer_cvx.linear.narrow.update import TEMPER, Likelihood, Prior
+from transfer_cvx.linear.narrow.update import TEMPER, Prior, Update
 from transfer_cvx.linear.quadratic import Quadratic
 
 # One coefficient's own shift: its variance, the odds that there is any, and the most there are.
@@ -18,22 +18,15 @@ MARGIN = 1.5
 UNSEEN = 2.0
 
 
-def with_sparse_shift(
-    prior: Prior, source: Quadratic, target: Quadratic, likelihood: Likelihood
-) -> Prior | None:
-    """`prior` with a few coefficients set free, if forward selection finds any that call for it.
+def with_sparse_shift(dense: Update, source: Quadratic, target: Quadratic) -> Prior | None:
+    """The prior of `dense` with a few coefficients set free, if forward selection calls for any.
 
     In rows whitened under a typical shift, r is the residual and u_j feature j's column. Giving
     its slope the further variance SLAB takes (u_j'r)^2 / q_j from the misfit r'r and adds
     log(SLAB q_j) to the log determinant, with  q_j = u_j'u_j + 1 / SLAB.
     """
-    d, design = len(source.slopes), likelihood.design
-    unit_slopes = source.lift(np.eye(d))
-    typical = prior.fixed + TYPICAL_SIZE * prior.shape
-    typical += prior.directions * (INTERCEPTS[2], FACTORS[1]) @ prior.directions.T
-    white = whitener(design @ typical @ design.T)
-    U = white @ design @ unit_slopes
-    r = white.dot(likelihood.response - design.dot(prior.mean))
+    prior, likelihood, d = dense.prior, dense.likelihood, len(source.slopes)
+    U, r = _whitened(dense, source)
     scores, misfit, q = r.dot(U), r.dot(r), np.square(U).sum(axis=0) + 1 / SLAB
 
     allowed = target.feature_covariance.diagonal() * UNSEEN > source.feature_covariance.diagonal()
@@ -57,5 +50,23 @@ def with_sparse_shift(
         chosen.append(best)
     if not chosen:
         return None
-    fixed = prior.fixed + SLAB * unit_slopes[:, chosen] @ unit_slopes[:, chosen].T
+    freed = source.lift(np.eye(d)[:, chosen])
+    fixed = prior.fixed + SLAB * freed @ freed.T
     return replace(prior, fixed=fixed, log_weights=prior.log_weights - cost)
+
+
+def _whitened(dense: Update, source: Quadratic) -> tuple[Array, Array]:
+    """The slopes' columns U and the residual r, in rows that a typical shift leaves white.
+
+    The update's rotation whitens all but the two directions. With B = Q diag(b) V' their columns,
+
+        (I + B B')^-1/2 = I - Q diag(1 - (1 + b^2)^-1/2) Q'
+    """
+    rows, design, first = dense.rows, dense.likelihood.design, source.first_slope
+    lifted = design[:, first:] - design[:, :first] @ source.root[:first, first:]
+    scale = (1 + TYPICAL_SIZE * rows.spectrum[:, None]) ** -0.5
+    both = scale * np.hstack([rows.rotation @ lifted, rows.columns[:, 2:]])
+    B = scale * rows.columns[:, :2] * np.sqrt([INTERCEPTS[2], FACTORS[1]])
+    Q, b, _ = np.linalg.svd(B, full_matrices=False)
+    both -= (Q * (1 - (1 + b**2) ** -0.5)) @ (Q.T @ both)
+    return both[:, :-1], both[:, -1]

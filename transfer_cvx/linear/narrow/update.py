@@ -100,10 +100,12 @@ class Prior:
 class Rotated(NamedTuple):
     """The rows in a basis where  I + design (F + s S) design'  is diag(1 / precision[k]).
 
-    `rotation` leads there. `columns` (n, 3) holds U = design D, then r = response - design mean.
+    `rotation` leads there, and precision = 1 / (1 + s spectrum).
+    `columns` (n, 3) holds U = design D, then r = response - design mean.
     """
 
     rotation: Array
+    spectrum: Array
     columns: Array
     precision: Array
     log_det: Array
@@ -129,9 +131,10 @@ def rotate(prior: Prior, likelihood: Likelihood) -> Rotated:
     columns = np.empty((len(design), 3))
     columns[:, :2] = design.dot(prior.directions)
     columns[:, 2] = likelihood.response - design.dot(prior.mean)
-    precision = 1 / (1 + SIZES[:, None] * np.maximum(spectrum, 0))
+    spectrum = np.maximum(spectrum, 0)
+    precision = 1 / (1 + SIZES[:, None] * spectrum)
     log_dets = log_det - np.log(precision).sum(axis=1, keepdims=True)
-    return Rotated(rotation, rotation.dot(columns), precision, log_dets)
+    return Rotated(rotation, spectrum, rotation.dot(columns), precision, log_dets)
 
 
 def integrate_out(columns: Array, precision: Array, variances: Array) -> Integrated:
