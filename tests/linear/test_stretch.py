@@ -40,3 +40,19 @@ def test_times_say_which_features_wander_in_any_order_of_rows():
     time = rng.permutation(60)
     X = np.column_stack([np.sin(time / 6), rng.normal(size=60)])
     assert wandering(Sample.of(X, rng.normal(size=60), sample_time=time)).tolist() == [True, False]
+
+
+def test_a_constant_feature_does_not_wander_in_any_units():
+    rng = np.random.default_rng(0)
+    X = np.ones((120, 1)) * 10.0 ** np.arange(-4, 5) / 3
+    assert not wandering(Sample.of(X, rng.normal(size=120))).any()
+
+
+def test_one_spare_row_in_groups_gives_one_answer_in_any_units():
+    rng = np.random.default_rng(0)
+    X, y, domain = rng.normal(size=(44, 2)), rng.normal(size=44), np.repeat([1, -1], [40, 4])
+    slopes = [
+        TransferRegressor().fit(X * unit, y, domain, sample_group=np.arange(44) // 2).coef_ * unit
+        for unit in np.geomspace(1e-4, 1e4, 20)
+    ]
+    assert np.ptp(slopes, axis=0).max() < 1e-9

@@ -15,7 +15,7 @@ def log_likelihoods(parts: Components) -> Array:
         -2 log L = sum (1 - h_j) log s_j + (sum 1 - h_j) log(sum e_j^2 / s_j)
     """
     dof, power = by_band(parts, spare_dof(parts)), by_band(parts, parts.values[:, -1] ** 2)
-    if not power.any() or dof.sum() < 1:
+    if not power.any() or dof.sum() < 1.5:  # one residual cannot compare variances
         return np.zeros(len(parts.variances))
     return -(np.log(parts.variances) @ dof + dof.sum() * np.log(1 / parts.variances @ power)) / 2
 

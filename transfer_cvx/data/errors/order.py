@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import varies
 from transfer_cvx.data.errors.components import scaled_sums
 from transfer_cvx.data.errors.residuals import Residuals
 from transfer_cvx.data.sample import Sample
@@ -68,7 +69,9 @@ def wandering(rows: Sample) -> NDArray[np.bool_]:
         return np.zeros(rows.n_features, bool)
     steps, n = np.diff(X, axis=0), len(X)
     limit = max(SLOW, min(PLAIN / np.sqrt(n), 0.75))
-    slow = np.square(steps).sum(axis=0) < 2 * (1 - limit) * n * X.var(axis=0)
+    variance = X.var(axis=0)
+    slow = np.square(steps).sum(axis=0) < 2 * (1 - limit) * n * variance
+    slow &= varies(variance, X[0])
     if n < FEWEST_ROWS or not slow.any():
         return np.zeros_like(slow)
     steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
