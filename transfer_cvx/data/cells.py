@@ -83,7 +83,9 @@ class Cells:
         """Some of the columns, in their order."""
         numbers = {name: at for at, name in enumerate(self.columns.numbers)}
         labels = dict(zip(self.columns.categories, self.labels, strict=True))
-        kept = self.numbers[:, [numbers[name] for name in columns.numbers]]
+        kept = self.numbers
+        if columns.numbers != self.columns.numbers:
+            kept = kept[:, [numbers[name] for name in columns.numbers]]
         return Cells(columns, kept, [labels[name] for name in columns.categories])
 
     @cached_property
@@ -125,12 +127,14 @@ class Cells:
             marks.append(found[codes])
         if not indicators:
             return numbers
-        places = np.array(marks, np.intp).reshape(-1, n)
-        rows, places = np.nonzero(places >= 0)[1], places[places >= 0]
         if len(indicators) > SPARSE_BEYOND * (k + len(self.labels) + 1):
+            places = np.array(marks, np.intp).reshape(-1, n)
+            rows, places = np.nonzero(places >= 0)[1], places[places >= 0]
             ones = sparse.coo_array((np.ones(len(rows)), (rows, places)), (n, len(indicators)))
             return sparse.hstack([sparse.coo_array(numbers), ones], format="csr")
-        X = np.empty((n, k + len(indicators)), order="F")
-        X[:, :k], X[:, k:] = numbers, 0.0
-        X[rows, k + places] = 1.0
+        X = np.zeros((n, k + len(indicators)), order="F")
+        for mark in marks:
+            rows = np.flatnonzero(mark >= 0)
+            X[rows, k + mark[rows]] = 1.0
+        X[:, :k] = numbers
         return X

@@ -81,10 +81,14 @@ class Encoding:
         others = [at for at, term in enumerate(self.terms) if term.level is not None]
         indicators = {self.terms[at]: place for place, at in enumerate(others)}
         X = cells.matrix(indicators, (self.means if own_means is None else own_means)[..., numbers])
-        X = as_dense(X)[:, np.argsort(numbers + others)]
+        X, order = as_dense(X), numbers + others
+        if order != sorted(order):
+            X = X[:, np.argsort(order)]
         known, unseen = {*indicators, *self.baselines}, np.zeros(len(cells), bool)
         for column, (levels, codes) in zip(self.columns.categories, cells.labels, strict=True):
             unknown = np.array([Term(column, level) not in known for level in levels])
+            if not unknown.any():
+                continue
             X[np.ix_(unknown[codes], self._places[column])] = self.means[self._places[column]]
             unseen |= (unknown & (np.array(levels, object) != GAP))[codes]
         return X, unseen
@@ -95,6 +99,8 @@ class Encoding:
         Row i's missing numbers are those of `means[places[i]]`, if `means` is given.
         """
         thin = len(self.terms) > SPARSE_BEYOND * (len(self._places) + 1)
+        if len(cells) and not (thin or cells.gaps().any()):  # blocks would save no memory
+            return self.features(cells)[0]
         blocks = [np.zeros((0, len(self.terms)))]
         for span in spans(len(cells), len(self.terms)):
             X, _ = self.features(cells[span], None if means is None else means[places[span]])

@@ -2,25 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from transfer_cvx.data.cells import GAP, Term, meaning
+from transfer_cvx.data.containers import CONSTANT
 from transfer_cvx.data.encoding import Encoding, places_by_column
 from transfer_cvx.tables.columns import FEW
 from transfer_cvx.tables.domain import EncodedDomain, check_categories
 from transfer_cvx.tables.inherited import Inherited
+from transfer_cvx.tables.outline import Outline
 from transfer_cvx.tables.text import label
 
+Domain = TypeVar("Domain", EncodedDomain, Outline)
 
-def reconcile(domains: Mapping[str, EncodedDomain]) -> dict[str, EncodedDomain]:
+
+def empty_columns(domain: EncodedDomain | Outline) -> list[str]:
+    """The columns in which every row has a gap."""
+    means = zip(domain.terms, domain.mean, strict=True)
+    return [term.column for term, mean in means if term.level == GAP and mean > 1 - CONSTANT]
+
+
+def reconcile(domains: Mapping[str, Domain]) -> dict[str, Domain]:
     """The domains with one spelling of each category, and a value for each number.
 
     The longest spelling stands for the rest. A domain with no value in a column takes the mean of
     the other domains' means.
     """
     alike, means = defaultdict(set), defaultdict(list)
-    empty = {name: set(domain.empty_columns()) for name, domain in domains.items()}
+    empty = {name: set(empty_columns(domain)) for name, domain in domains.items()}
     for name, domain in domains.items():
         for term, mean in zip(domain.terms, domain.mean, strict=True):
             if term.level is not None:
@@ -52,7 +63,7 @@ def merged_spellings(
 def align(
     y: str,
     columns: Sequence[str],
-    domains: Mapping[str, EncodedDomain],
+    domains: Mapping[str, EncodedDomain | Outline],
     target: str | None,
     chosen: Collection[str] = (),
     models: Sequence[Inherited] = (),
@@ -138,11 +149,13 @@ def _adopted(
     return set(terms), set(baselines), means
 
 
-def _too_empty(domains: Mapping[str, EncodedDomain], target: str | None) -> dict[str, str]:
+def _too_empty(
+    domains: Mapping[str, EncodedDomain | Outline], target: str | None
+) -> dict[str, str]:
     """The columns with no value in a target of some size, or in domains with half the rows."""
     rows, lacking = {name: one.counts.rows for name, one in domains.items()}, defaultdict(list)
     for name, domain in domains.items():
-        for column in domain.empty_columns():
+        for column in empty_columns(domain):
             lacking[column].append(name)
     half = sum(rows.values()) / 2
     return {

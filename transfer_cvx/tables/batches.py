@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels
 from transfer_cvx.tables.notes import find_notes
-from transfer_cvx.tables.profile import decimal_mark, tally_cells
+from transfer_cvx.tables.profile import decimal_mark
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.text import (
     EITHER_MARK,
@@ -105,6 +105,9 @@ class Batch:
         codes = np.array([levels[meaning] for meaning in meanings])
         return Labels(list(levels), codes[coded.to_physical().to_numpy()])
 
+    def text(self, name: str) -> NDArray[np.object_]:
+        return self.frame.get_column(self.table.place(name)).cast(pl.String).to_numpy()
+
     def error(self, name: str, row: int, problem: str) -> ValueError:
         value = self.frame[row, self.table.place(name)]
         value = "" if value is None else str(value)
@@ -128,7 +131,7 @@ class Batch:
         if marked.is_empty():
             return None
         text = cells.gather(marked).str.strip_suffix("e-2").to_frame()
-        self.table.decimal = decimal_mark(tally_cells(text), self.table.delimiter)
+        self.table.decimal = decimal_mark(text, self.table.delimiter)
         unsure = marked.filter(
             text.select(plain_text(pl.first()).str.contains(EITHER_MARK)).to_series()
         )

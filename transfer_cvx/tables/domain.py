@@ -12,7 +12,7 @@ from scipy import sparse
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, SPARSE_BEYOND, Term
-from transfer_cvx.data.containers import CONSTANT, MAX_FEATURES, as_dense, varies
+from transfer_cvx.data.containers import MAX_FEATURES, as_dense, varies
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows
@@ -54,10 +54,6 @@ class EncodedDomain:
             return self.data.variance[:-1] > 0
         half_range = as_dense(self.data.X.max(axis=0) - self.data.X.min(axis=0)).ravel() / 2
         return varies(half_range**2, self.mean)
-
-    def empty_columns(self) -> list[str]:
-        means = zip(self.terms, self.mean, strict=True)
-        return [term.column for term, mean in means if term.level == GAP and mean > 1 - CONSTANT]
 
     def moments(self, family: str = "gaussian", log_y: bool = False) -> Moments:
         data = self.data

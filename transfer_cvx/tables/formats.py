@@ -4,6 +4,7 @@ import glob
 import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
@@ -60,32 +61,31 @@ class Typed:
     delimiter = None
 
     def __init__(self, rows: pl.LazyFrame) -> None:
-        self._scan = rows
-        self.header = self._scan.collect_schema().names()
+        schema = rows.collect_schema()
+        self.header = schema.names()
         self.above: list[str] = []
-        self.typed = set(self._rows().select(cs.numeric()).collect_schema())
-
-    def _rows(self) -> pl.LazyFrame:
-        types = self._scan.collect_schema().dtypes()
-        opaque = cs.nested() | cs.binary()
-        return (
-            self._scan.select(_plain(pl.nth(at), t).alias(str(at)) for at, t in enumerate(types))
-            .with_columns(cs.duration().dt.total_seconds(fractional=True))
-            .with_columns(opaque.is_null().replace_strict({}, default=None, return_dtype=pl.String))
+        self._scan = rows
+        self._rows = rows.select(
+            _plain(pl.nth(at), kind).alias(str(at)) for at, kind in enumerate(schema.dtypes())
         )
+        self.typed = {at for at, kind in self._rows.collect_schema().items() if kind.is_numeric()}
 
     def sample(self) -> pl.DataFrame:
-        rows = sample_rows(len(self.header))
-        return self._rows().head(rows).cast(pl.String).collect()
+        """The first rows, as numbers or text."""
+        first = self._rows.head(sample_rows(len(self.header)))
+        return first.with_columns((~cs.numeric()).cast(pl.String)).collect()
+
+    def rows(self, numbers: Collection[str]) -> pl.LazyFrame:
+        """Every row as text, but as floats in those of `numbers` that are stored as numbers."""
+        floats = cs.by_name(*self.typed.intersection(numbers))
+        return self._rows.with_columns(floats.cast(pl.Float64), (~floats).cast(pl.String))
 
     def frames(
         self, numbers: dict[str, str], decimal: str | None
     ) -> Iterator[tuple[pl.DataFrame, float]]:
         total, done = self._scan.select(pl.len()).collect().item(), 0
         size = max(BATCH_CELLS // len(self.header), MIN_ROWS)
-        typed = cs.by_name(*numbers) & cs.numeric()
-        rows = self._rows().with_columns(typed.cast(pl.Float64), (~typed).cast(pl.String))
-        for frame in rows.collect_batches(chunk_size=size):
+        for frame in self.rows(numbers).collect_batches(chunk_size=size):
             done += frame.height
             yield frame, done / max(total, 1)
 
@@ -134,13 +134,15 @@ class Workbook:
         yield self.frame, 1.0
 
 
-def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """An Arrow extension type as the values that it stores, or that they stand for."""
-    if not isinstance(dtype, pl.BaseExtension):
-        return column
-    if dtype.ext_name() == "pandas.period":
-        return period_text(column.ext.storage(), json.loads(dtype.ext_metadata() or "")["freq"])
-    return column.ext.storage()
+def _plain(column: pl.Expr, dtype: Any) -> pl.Expr:
+    """A column as values that text can spell. Durations become seconds."""
+    if isinstance(dtype, pl.BaseExtension):
+        if dtype.ext_name() == "pandas.period":
+            return period_text(column.ext.storage(), json.loads(dtype.ext_metadata() or "")["freq"])
+        column, dtype = column.ext.storage(), dtype.ext_storage()
+    if dtype.is_nested() or dtype == pl.Binary:
+        return column.is_null().replace_strict({}, default=None, return_dtype=pl.String)
+    return column.dt.total_seconds(fractional=True) if dtype == pl.Duration else column
 
 
 def _cells(

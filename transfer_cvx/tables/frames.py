@@ -12,13 +12,12 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Cells, Term
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.labels import Index
-from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.alignment import align, reconcile
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.groups import number_groups
 from transfer_cvx.tables.inherited import Inherited
-from transfer_cvx.tables.memory import as_batch, as_polars, as_table
-from transfer_cvx.tables.tally import Tally
+from transfer_cvx.tables.memory import Memory, as_polars
+from transfer_cvx.tables.outline import Outline
 from transfer_cvx.tables.text import fold
 
 # Choosing columns needs a response to set aside, and a frame's own is given apart from it.
@@ -48,39 +47,36 @@ def encode(
     """
     schema: Mapping[Hashable, Any] = nw.from_native(X, eager_only=True).schema
     declared = [str(name) for name, kind in schema.items() if kind in (nw.Categorical, nw.Enum)]
-    frame = as_polars(X).with_columns(pl.lit(0.0).alias(RESPONSE))
+    frame = as_polars(X)
+    frame = frame.hstack([pl.Series(RESPONSE, np.zeros(len(frame)))])
     with _for_python():
-        table = as_table(frame)
+        table = Memory(frame)
         columns = choose_columns([table], {}, Roles(RESPONSE, categorical=tuple(declared)), models)
         if not (used := {*columns.numbers, *columns.categories}):
             raise ValueError(f"No column of X can serve as a feature; left out: {columns.left_out}")
-        batch = as_batch(table, frame, columns.numbers)
-        cells, missing = batch.cells(columns), table.options.missing
-        rows, tallied = Rows(cells, np.zeros(len(cells)), weights), {}
-        for name, index in domains.items():
-            tally = Tally(columns, is_target=False, missing=missing)
-            tally.add(take_rows(rows, np.asarray(index)), len(cells) - len(index))
-            tallied[name] = tally.finish()
-        tallied = reconcile(tallied)
+        batch = table.batch(columns.numbers)
+        cells = batch.cells(columns)
+        outlines = reconcile(
+            {name: Outline.of(cells, np.asarray(rows), weights) for name, rows in domains.items()}
+        )
         order = [name for name in table.names if name in used]
-        encoding, idle = align("", order, tallied, target, models=models)
+        encoding, idle = align("", order, outlines, target, models=models)
     places = np.zeros(len(cells), np.intp)
     for at, index in enumerate(domains.values()):
         places[index] = at
-    means = np.array(
-        [
-            encoding.means if name == target else domain.over(encoding.terms).mean
-            for name, domain in tallied.items()
-        ]
-    )
+    own = [
+        [outline.means.get(term, 0.0) for term in encoding.terms] for outline in outlines.values()
+    ]
+    means = np.where([[name == target] for name in outlines], encoding.means, own)
     left_out, groups = dict.fromkeys(table.unnamed, "no name") | columns.left_out | idle, None
     if columns.group and grouped:
         left_out[columns.group] = "an identifier"
     elif columns.group:
-        groups = number_groups(batch.frame[table.place(columns.group)].to_numpy(), missing)
+        groups = number_groups(batch.text(columns.group), table.options.missing)
         left_out[columns.group] = "taken as sample_group"
-    features = encoding.matrix(batch.cells(encoding.columns), means, places)
-    return Encoded(features, encoding, left_out, groups)
+    return Encoded(
+        encoding.matrix(cells.only(encoding.columns), means, places), encoding, left_out, groups
+    )
 
 
 def read_cells(X: Any, encoding: Encoding) -> Cells:
@@ -94,7 +90,7 @@ def read_cells(X: Any, encoding: Encoding) -> Cells:
         )
     chosen = as_polars(X[present] if hasattr(X, "iloc") else frame[present].to_native())
     with _for_python():
-        return as_batch(as_table(chosen), chosen, columns.numbers).cells(columns)
+        return Memory(chosen).batch(columns.numbers).cells(columns)
 
 
 def read_numbers(X: Any, name: str) -> Array:

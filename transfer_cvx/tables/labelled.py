@@ -3,10 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from transfer_cvx.data.cells import Columns
@@ -61,7 +59,7 @@ def labelled(
             weights = batch.numbers([weight])[:, 0] if weight else None
             if weight and weights is not None and (weights < 0).any():
                 raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
-            groups = _text(batch, str(columns.group)) if grouped else None
+            groups = batch.text(str(columns.group)) if grouped else None
             rows = Rows(batch.cells(columns), outcome.read(batch), weights, groups)
             if exposure:
                 rows = rows._replace(exposure=read_exposures(batch, exposure, usable(rows)))
@@ -77,10 +75,6 @@ def usable(rows: Rows) -> NDArray[np.bool_]:
     """Which rows have a y and, if there are weights, a positive one."""
     known = ~np.isnan(rows.y)
     return known if rows.sample_weight is None else known & (rows.sample_weight > 0)
-
-
-def _text(batch: Batch, name: str) -> NDArray[Any]:
-    return batch.frame.get_column(batch.table.place(name)).cast(pl.String).to_numpy()
 
 
 def _timed(rows: Rows, batch: Batch, times: Times) -> Rows:

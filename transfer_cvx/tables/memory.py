@@ -13,23 +13,24 @@ from transfer_cvx.tables.formats import Typed
 from transfer_cvx.tables.reading import ReadOptions, Table
 
 
-def as_table(frame: pl.DataFrame) -> Table:
-    return Table(Path("X"), (), ReadOptions(), Typed(frame.lazy()))
+class Memory(Table):
+    """A Polars frame, which is read in one batch."""
 
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = Typed(frame.lazy())
+        super().__init__(Path("X"), (), ReadOptions(), self._frame)
 
-def as_batch(table: Table, frame: pl.DataFrame, numbers: Sequence[str]) -> Batch:
-    """Every row of the table's frame. Columns are text, but those in `numbers` may be numeric."""
-    places = {table.place(name): "" for name in numbers}
-    rows = pl.concat(part for part, _ in Typed(frame.lazy()).frames(places, table.decimal))
-    return Batch(table, rows, 0, rows.height)
+    def batch(self, numbers: Sequence[str]) -> Batch:
+        """Every row. Columns are text, but those in `numbers` may be numeric."""
+        rows = self._frame.rows([self.place(name) for name in numbers]).collect()
+        return Batch(self, rows, 0, rows.height)
 
 
 def as_polars(X: Any) -> pl.DataFrame:
     """A data frame in Polars, with names as text and null for NaN. It needs no PyArrow."""
     if hasattr(X, "iloc"):
-        frame = pl.DataFrame({str(name): _series(column) for name, column in X.items()})
-    else:
-        frame = nw.from_native(X, eager_only=True).to_polars()
+        return pl.DataFrame({str(name): _series(column) for name, column in X.items()})
+    frame = nw.from_native(X, eager_only=True).to_polars()
     objects = [_spelt(column) for column in frame.iter_columns() if column.dtype == pl.Object]
     return frame.with_columns(objects).fill_nan(None)
 
@@ -42,10 +43,11 @@ def _series(column: Any) -> pl.Series:
     """A pandas column. Whatever is not a number becomes its text."""
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    if column.dtype.kind in "biuf" and not column.hasnans:
+    if column.dtype.kind in "biu" and not column.hasnans:
         return pl.Series(np.asarray(column))
     if column.dtype.kind in "iuf":
-        return pl.Series(column.to_numpy(np.float64, na_value=np.nan))
+        kind = np.float32 if column.dtype == np.float32 else np.float64
+        return pl.Series(column.to_numpy(kind, na_value=np.nan), nan_to_null=True)
     if column.dtype == object:  # its values need not be hashable
         column = column.astype(str).where(column.notna())
     codes, values = column.factorize()

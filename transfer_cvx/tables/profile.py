@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from transfer_cvx.tables.text import (
@@ -15,6 +16,9 @@ from transfer_cvx.tables.text import (
     unsigned,
     written_with,
 )
+
+FIRST_ROWS = 100
+EXACT = 1e15  # below which a float holds any whole number, and is written in full
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,45 @@ class Profile:
     digits: int = 0  # of every whole number, if they are all as long
 
 
-def tally_cells(sample: pl.DataFrame) -> pl.DataFrame:
+def profile_numbers(sample: pl.DataFrame, sentinels: Collection[float]) -> dict[str, Profile]:
+    """The profiles of the columns whose values tell all that their text would, which is quicker.
+
+    These are stored numbers, and text that holds only plain numbers, some of them fractions.
+    """
+    floats = sample.cast(pl.Float64, strict=False)
+    parsed = np.equal([c.null_count() for c in sample], [c.null_count() for c in floats])
+    stored = np.array([kind != pl.String for kind in sample.dtypes])
+    X = floats.to_numpy(writable=True)
+    X[np.isin(X, list(sentinels))] = np.nan
+    X.sort(axis=0)  # gaps go last
+    known, fractions = ~np.isnan(X), np.floor(X) < X
+    whole = known & ~fractions & ~np.signbit(X)
+    filled = known.sum(axis=0)
+    distinct = filled - (X[1:] == X[:-1]).sum(axis=0)
+    ends = X.min(axis=0, where=whole, initial=EXACT), X.max(axis=0, where=whole, initial=0)
+    fewest, most = np.searchsorted(10.0 ** np.arange(1, 16), ends, side="right") + 1
+    counts = np.array([filled, distinct, whole.sum(axis=0), most * (fewest == most)]).T.tolist()
+    plain = parsed & (stored | fractions.any(axis=0)) & ~(np.abs(X) >= EXACT).any(axis=0)
+    return {
+        name: Profile(n, different, n, different, whole_numbers, digits=digits)
+        for name, is_plain, (n, different, whole_numbers, digits) in zip(
+            sample.columns, plain, counts, strict=True
+        )
+        if is_plain
+    }
+
+
+def _tally(sample: pl.DataFrame) -> pl.LazyFrame:
     """Each distinct `value` of each column (`variable`), with its `len` and its plain `text`."""
-    cells = sample.unpivot().drop_nulls().group_by("variable", "value").len()
+    cells = sample.lazy().cast(pl.String).unpivot().drop_nulls().group_by("variable", "value").len()
     return cells.with_columns(text=plain_text(pl.col("value")))
 
 
-def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, Profile]:
+def profile_text(sample: pl.DataFrame, missing: Collection[str]) -> dict[str, Profile]:
+    if sample.is_empty():
+        return {}
     text, count = pl.col("text"), pl.col("len")
-    marked = cells.with_columns(
+    marked = _tally(sample).with_columns(
         filled=~text.is_in(list(missing)), date=text.str.contains(DATE_LIKE)
     )
     filled, number, whole = pl.col("filled"), pl.col("number"), pl.col("whole")
@@ -66,17 +100,24 @@ def profile_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, 
         gap=pl.col("value").filter(~filled).sort_by(count.filter(~filled)).last().fill_null(""),
         sign=pl.col("sign").filter(signed).mode().sort().first().fill_null(""),
     )
-    return {row.pop("variable"): Profile(**row) for row in counts.to_dicts()}
+    return {row.pop("variable"): Profile(**row) for row in counts.collect().to_dicts()}
 
 
-def decimal_mark(cells: pl.DataFrame, delimiter: str | None) -> str | None:
-    """The mark that the tallied numbers show, or None if the columns show neither or both.
+def decimal_mark(sample: pl.DataFrame, delimiter: str | None) -> str | None:
+    """The mark that the sample's numbers show, or None if the columns show neither or both.
 
     Only columns of quantities count: not text, nor codes with leading zeros such as 01.2024.
     """
+    if delimiter in (None, ",") and sample.height > FIRST_ROWS:
+        # A point in the first rows settles it, unless there are commas to count against it.
+        commas = sample.select(pl.col(pl.String).str.contains(r",|\.\d{3}\.").any()).to_numpy()
+        if not commas.any() and decimal_mark(sample.head(FIRST_ROWS), delimiter) == ".":
+            return "."
     text, count = pl.col("text"), pl.col("len")
-    cells = cells.filter(text.str.contains(r"\d")).with_columns(
-        unsigned(text).str.strip_chars("()")
+    cells = (
+        _tally(sample)
+        .filter(text.str.contains(r"\d"))
+        .with_columns(unsigned(text).str.strip_chars("()"))
     )
     quantity = text.str.contains(NUMBER_LIKE) & ~text.str.contains(r"^0\d[.,]\d{4}$")
     cells = cells.filter(((count * quantity).sum() > 0.9 * count.sum()).over("variable"))
@@ -84,7 +125,7 @@ def decimal_mark(cells: pl.DataFrame, delimiter: str | None) -> str | None:
     votes = cells.group_by("variable").agg(
         (count * text.str.contains(pattern)).sum().alias(pattern) for pattern in patterns
     )
-    by_column = votes[:, 1:].to_numpy()
+    by_column = votes.collect()[:, 1:].to_numpy()
     points, commas, unsure = by_column.sum(axis=0).tolist()
     if delimiter in (None, ","):  # where a point is the custom, 1.500 counts against the comma
         if commas > points + unsure and (delimiter or not points + unsure):

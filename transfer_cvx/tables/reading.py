@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from python_calamine import CalamineError
 from transfer_cvx.tables.delimited import Delimited
 from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, scan, split_sheet
 from transfer_cvx.tables.grid import second_header
-from transfer_cvx.tables.profile import Profile, decimal_mark, profile_columns, tally_cells
+from transfer_cvx.tables.profile import Profile, decimal_mark, profile_numbers, profile_text
 from transfer_cvx.tables.text import MISSING, fold, label, suggest
 
 Progress = Callable[[int], object] | None
@@ -37,12 +38,8 @@ class ReadOptions:
     @property
     def sentinels(self) -> list[float]:
         """The numbers, such as -999, that stand for a missing value."""
-        return (
-            pl.Series(self.na, dtype=pl.String)
-            .cast(pl.Float64, strict=False)
-            .drop_nulls()
-            .to_list()
-        )
+        numbers = pl.Series(self.na, dtype=pl.String).cast(pl.Float64, strict=False)
+        return numbers.drop_nulls().to_list()
 
 
 def find_files(pattern: str) -> list[Path]:
@@ -77,16 +74,24 @@ class Table:
             self.header = [name.strip() for name in self._file.header]
             if not any(self.header):
                 raise ValueError(f"{path} is empty")
-            sample = self._file.sample()
-            cells = tally_cells(sample)
+            self._sample = self._file.sample()
         self.above = self._file.above
-        self._hint = second_header(self.above, self.header, sample)
         self.names = [name for name in self.header if name]
         self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
         self.delimiter, self.typed = self._file.delimiter, self._file.typed
-        self.decimal = options.decimal or decimal_mark(cells, self.delimiter)
         self._uses = Counter(map(fold, self.names))
-        self._profiles = profile_columns(cells, options.missing)
+        self._profiles = profile_numbers(self._sample, options.sentinels)
+        others = [name for name in self._sample.columns if name not in self._profiles]
+        self._profiles |= profile_text(self._sample[others], options.missing)
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark. If the first rows leave it open, a later batch may set it."""
+        return self.options.decimal or decimal_mark(self._sample, self.delimiter)
+
+    @property
+    def _hint(self) -> str:
+        return second_header(self.above, self.header, self._sample.cast(pl.String))
 
     def __contains__(self, name: str) -> bool:
         return fold(name) in self._places
@@ -129,7 +134,7 @@ class Table:
         }
         size, done = split_sheet(self.path)[0].stat().st_size, 0
         with _explained(self.path):
-            for frame, share in self._file.frames(gaps, self.decimal):
+            for frame, share in self._file.frames(gaps, self.delimiter and self.decimal):
                 if frame.height:
                     yield frame, share
                 if progress:

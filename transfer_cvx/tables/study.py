@@ -18,7 +18,13 @@ from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.ranges import ranges_of, union
 from transfer_cvx.data.sample import Rows, take_rows
-from transfer_cvx.tables.alignment import align, merged_spellings, reconcile, refilled
+from transfer_cvx.tables.alignment import (
+    align,
+    empty_columns,
+    merged_spellings,
+    reconcile,
+    refilled,
+)
 from transfer_cvx.tables.batches import Batch
 from transfer_cvx.tables.columns import Roles, choose_columns
 from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit
@@ -208,7 +214,7 @@ class Reader:
             tally.add(rows, 0)
         domain = self._finish(tally, " ".join(names))
         check_limit(len(domain.terms))
-        empty = dict.fromkeys(domain.empty_columns(), "no values")
+        empty = dict.fromkeys(empty_columns(domain), "no values")
         terms = [term for term in domain.terms if term.column not in empty]
         if not terms:
             raise ValueError(f"the feature columns have no values: {', '.join(empty)}")
