@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from transfer_cvx.tables.columns import Roles
+from transfer_cvx.tables.reader import Reader
 from transfer_cvx.tables.reading import ReadOptions
-from transfer_cvx.tables.study import Reader
 
 
 def houses(rows, seed, shift=0.0):

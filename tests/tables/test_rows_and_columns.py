@@ -11,8 +11,8 @@ from tests.tables.saved_files import FIXTURES
 from transfer_cvx.cli.main import main
 from transfer_cvx.tables.columns import Roles
 from transfer_cvx.tables.prediction import predict_table
+from transfer_cvx.tables.reader import Reader
 from transfer_cvx.tables.reading import ReadOptions
-from transfer_cvx.tables.study import Reader
 from transfer_cvx.tables.totals import Totals
 
 SOURCE, TARGET = houses(120, 1), houses(24, 2)

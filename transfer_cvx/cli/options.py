@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from transfer_cvx.tables.reader import Reader
     from transfer_cvx.tables.reading import Progress, ReadOptions
-    from transfer_cvx.tables.study import Reader, Study
+    from transfer_cvx.tables.study import Study
 
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 NAMES: dict[str, Any] = {**SEVERAL, "metavar": "COLUMN"}
@@ -128,9 +129,9 @@ def read_options(args: argparse.Namespace) -> "ReadOptions":
 
 def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     from transfer_cvx.tables.columns import Roles
+    from transfer_cvx.tables.reader import Reader
     from transfer_cvx.tables.reading import find_files
     from transfer_cvx.tables.source_models import read_source_model
-    from transfer_cvx.tables.study import Reader
 
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
     others = args.group, args.time, args.exposure, args.family

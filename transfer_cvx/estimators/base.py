@@ -1,12 +1,11 @@
 """What the linear estimators do alike as scikit-learn citizens."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.sample import Sample
@@ -33,10 +32,7 @@ class LinearEstimator(FrameMixin, BaseEstimator):
         raise NotImplementedError
 
     def _sample(self, given: Input) -> Sample:
-        if given.y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        y = np.asarray(given.y)
-        return replace(given, y=y if y.ndim == 1 else column_or_1d(y, warn=True)).sample()
+        return given.sample()
 
     def _keep(self, result: Any, n_features: int) -> Self:
         self.result_, self.encoding_, self.left_out_ = result, result.encoding, {}

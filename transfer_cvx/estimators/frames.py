@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import column_or_1d
 
 from transfer_cvx.data.arguments import Labels, check_column_labels, check_rows, column_labels
 from transfer_cvx.data.domains import Domains, every_domain
@@ -33,11 +35,31 @@ class Input:
     left_out: dict[str, str] = field(default_factory=dict)
     raw: Any = None
 
+    def response(self) -> NDArray[Any]:
+        """y, of shape (n,)."""
+        if self.y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        y = np.asarray(self.y)
+        return y if y.ndim == 1 else column_or_1d(y, warn=True)
+
     def sample(self) -> Sample:
         """The checked rows, for a y of numbers."""
         others = (self.labels.get(f"sample_{name}") for name in ("weight", "group", "time"))
-        sample = Sample.of(self.X, self.y, *others)
+        sample = Sample.of(self.X, self.response(), *others)
         return replace(sample, feature_names=self.encoding.names) if self.encoding else sample
+
+
+def score_weights(X: Any, y: Any, sample_weight: Any) -> Any:
+    """The weights of a score, which may name a column, once the rows are known to match."""
+    weights = named_column(X, "sample_weight", sample_weight)
+    check_rows(X, y, sample_weight=weights)
+    return weights
+
+
+def is_encoded(X: Any, encoding: Encoding) -> bool:
+    """Whether a frame has an encoding's indicators as columns, and so is not raw."""
+    columns = set(as_frame(X).columns)
+    return any(term.name in columns for term in encoding.terms if term.level is not None)
 
 
 class FrameMixin:
@@ -53,8 +75,7 @@ class FrameMixin:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regressor, and accuracy for a classifier."""
-        weights = named_column(X, "sample_weight", sample_weight)
-        check_rows(X, y, sample_weight=weights)
+        weights = score_weights(X, y, sample_weight)
         return float(super().score(X, y, weights))  # type: ignore[misc]
 
     def _fit_input(self, fit: Callable[[Input], object], X: Any, y: Any, **labels: Any) -> Self:
@@ -131,7 +152,7 @@ class FrameMixin:
         if (frame := as_frame(X)) is None:
             return check(X)
         columns, encoding = set(frame.columns), self.encoding_
-        if encoding and not any(t.name in columns for t in encoding.terms if t.level is not None):
+        if encoding and not is_encoded(X, encoding):
             from transfer_cvx.tables.frames import read_cells
 
             if not len(frame):

@@ -17,7 +17,7 @@ from transfer_cvx.data.frames import as_frame, named_column
 from transfer_cvx.data.labels import rows_by_label
 from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.estimators.base import LinearEstimator
-from transfer_cvx.estimators.frames import Input
+from transfer_cvx.estimators.frames import Input, score_weights
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.groups import GroupFit, fit_groups
 from transfer_cvx.linear.settings import Settings
@@ -94,8 +94,7 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """The coefficient of determination of `predict`."""
-        weights = named_column(X, "sample_weight", sample_weight)
-        check_rows(X, y, sample_weight=weights)
+        weights = score_weights(X, y, sample_weight)
         return float(r2_score(y, self.predict(X, sample_domain), sample_weight=weights))
 
     def coef_interval(self, level: float = 0.95) -> Array:

@@ -8,6 +8,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.frames import as_frame
+from transfer_cvx.estimators.frames import is_encoded
 from transfer_cvx.linear.fit import Fit
 
 if TYPE_CHECKING:
@@ -21,9 +22,8 @@ def named_features(model: Any, X: Any, family: str) -> tuple[tuple[str, ...], En
     fit = getattr(model, "result_", None)
     if not isinstance(fit, Fit) or fit.certificate.family != family or fit.predictors:
         return (), None
-    terms, columns = fit.encoding.terms if fit.encoding else (), set(as_frame(X).columns)
-    is_encoded = any(term.name in columns for term in terms if term.level is not None)
-    return fit.feature_names or (), None if is_encoded else fit.encoding
+    is_raw = fit.encoding and not is_encoded(X, fit.encoding)
+    return fit.feature_names or (), fit.encoding if is_raw else None
 
 
 def respelt(model: Any, features: "Inherited", encoding: Encoding) -> Any:

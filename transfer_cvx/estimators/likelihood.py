@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import d2_tweedie_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d
 
 from transfer_cvx._options import Method, SolverName
 from transfer_cvx._typing import Array
@@ -19,13 +18,13 @@ from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.outcomes import log_exposure, two_classes
 from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.estimators.existing.models import known_classes
-from transfer_cvx.estimators.frames import Input
+from transfer_cvx.estimators.frames import Input, score_weights
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.linear.fit import Fit
 
 
 class _Likelihood(OneTarget):
-    """The arguments are those of `TransferRegressor`, less `calibration`."""
+    """The arguments are those of `TransferRegressor`, less `calibration` and `log_y`."""
 
     def __init__(
         self,
@@ -138,9 +137,7 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
-        if given.y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        y = column_or_1d(np.asarray(given.y), warn=True)
+        y = given.response()
         found, events = two_classes(np.append(y, known_classes(self.source_model, y)))
         super()._fit(replace(given, y=events[: len(y)]), tuple(found.tolist()))
         self.classes_ = found
@@ -207,7 +204,9 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
             sample_time=sample_time,
             exposure=exposure,
         )
-        return self._name_exposure(exposure)
+        column = exposure if isinstance(exposure, str) else None
+        self.result_ = replace(self.result_, exposure=column)
+        return self
 
     def fit_moments(self, source: GivenSources, target: Rows, exposure: Any = None) -> Self:
         """Fit from sources that are `Moments` of this family. `exposure` is the target's."""
@@ -230,14 +229,12 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
     def predict_interval(self, X: Any, level: float = 0.95, exposure: Any = None) -> Array:
         """Lower and upper limits, of shape (n, 2), for the expected count."""
         features = self._check_columns(X)
-        return self.result_.predict_interval(
-            features, level, self._offset(X, exposure, features.shape[0])
-        )
+        offset = self._offset(X, exposure, features.shape[0])
+        return self.result_.predict_interval(features, level, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """The share of the Poisson deviance that is explained."""
-        weights = named_column(X, "sample_weight", sample_weight)
-        check_rows(X, y, sample_weight=weights)
+        weights = score_weights(X, y, sample_weight)
         return float(d2_tweedie_score(y, self.predict(X, exposure), sample_weight=weights, power=1))
 
     @property
@@ -252,12 +249,6 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
     def _sample(self, given: Input) -> Sample:
         rows = super()._sample(given)
         return replace(rows, offset=log_exposure(given.labels["exposure"], rows.count))
-
-    def _name_exposure(self, exposure: Any) -> Self:
-        self.result_ = replace(
-            self.result_, exposure=exposure if isinstance(exposure, str) else None
-        )
-        return self
 
     def _offset(self, X: Any, exposure: Any, n: int) -> Array | float:
         named = self.result_.exposure

@@ -10,7 +10,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx._options import Method, SolverName, SubsetCalibration
 from transfer_cvx._typing import Array
@@ -130,13 +130,12 @@ class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
         settings = Settings(
             self.method, self.tau, self.calibration, self.solver, self.fit_intercept
         )
-        sample = replace(given, y=column_or_1d(given.y, warn=True)).sample()
+        sample = given.sample()
         sample_domain = given.labels["sample_domain"]
         domains = Domains.split(sample, sample_domain, self.target)
         (target,) = summarise(domains.every[:1])
-        family = _family(
-            self.subsets, sample.n_features, terms_of(sample.feature_names, given.encoding)
-        )
+        terms = terms_of(sample.feature_names, given.encoding)
+        family = _family(self.subsets, sample.n_features, terms)
         source = Sources.of(domains, settings).total if domains.sources else None
 
         def regress(columns: Columns, settings: Settings) -> Fit:

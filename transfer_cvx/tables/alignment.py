@@ -13,7 +13,7 @@ from transfer_cvx.tables.columns import FEW
 from transfer_cvx.tables.domain import EncodedDomain, check_categories
 from transfer_cvx.tables.inherited import Inherited
 from transfer_cvx.tables.outline import Outline
-from transfer_cvx.tables.text import label
+from transfer_cvx.tables.text import meaning_of
 
 Domain = TypeVar("Domain", EncodedDomain, Outline)
 
@@ -54,7 +54,7 @@ def merged_spellings(
     found = defaultdict(set)
     for column, cells in spellings.items():
         for cell in cells:
-            found[column, meaning(label(cell))].add(cell.strip())
+            found[column, meaning_of(cell)].add(cell.strip())
     terms = (*encoding.terms, *encoding.baselines)
     ways = {term.name: found[term.column, meaning(term.level)] for term in terms if term.level}
     return {name: sorted(cells) for name, cells in ways.items() if len(cells) > 1}

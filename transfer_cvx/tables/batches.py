@@ -55,15 +55,15 @@ class Batch:
         kept = np.delete(self.places, notes)
         return replace(self, frame=self.frame[kept], kept=kept)
 
-    def gaps_among_labels(self, name: str) -> frozenset[str]:
+    def _gaps_among_labels(self, name: str) -> frozenset[str]:
         """What is missing in a column of categories. Among text, None and NA are categories."""
         profile, options = self.table.profile(name), self.table.options
-        if 2 * profile.numbers > profile.filled:
+        if profile.is_numeric:
             return options.missing
         return options.missing - WORDS.difference(map(label, options.na))
 
     def cells(self, columns: Columns) -> Cells:
-        labels = [self.labels(name, self.gaps_among_labels(name)) for name in columns.categories]
+        labels = [self.labels(name, self._gaps_among_labels(name)) for name in columns.categories]
         return Cells(columns, self.numbers(columns.numbers), labels)
 
     def numbers(self, names: Sequence[str]) -> Array:

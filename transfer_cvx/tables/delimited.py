@@ -40,9 +40,8 @@ class Delimited:
 
     def sample(self) -> pl.DataFrame:
         """The first rows, as text."""
-        return self._parse(next(self._body(HEAD_BYTES)), {}, None).head(
-            sample_rows(len(self.header))
-        )
+        first = self._parse(next(self._body(HEAD_BYTES)), {}, None)
+        return first.head(sample_rows(len(self.header)))
 
     def frames(
         self, numbers: dict[str, str], decimal: str | None
@@ -74,7 +73,8 @@ class Delimited:
         points = decimal == "." or (decimal is None and self.delimiter == ",")
         typed = numbers and (points or b"." not in block or not re.search(rb"\.\d", block))
         tidy = rows.regular and self.delimiter != " "
-        for floats in [] if not tidy else [numbers, {}] if typed else [{}]:
+        attempts = [numbers, {}] if typed else [{}]  # with floats, and then all as text
+        for floats in attempts if tidy else []:
             with suppress(pl.exceptions.PolarsError):
                 frame = pl.read_csv(
                     block,

@@ -17,6 +17,7 @@ from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows
 
+WIDE_CELLS = 100_000_000  # the most that are held as rows for a wide fit
 Data = TypeVar("Data", bound=Rows | Moments)
 
 
@@ -120,6 +121,12 @@ class EncodedDomain:
         if not (self.probe and isinstance(self.data, Moments)):
             return self
         return replace(self, data=replace(self.data, log_y=log_y).judged_by(self.probe), probe=None)
+
+
+def usable(rows: Rows) -> NDArray[np.bool_]:
+    """Which rows have a y and, if there are weights, a positive one."""
+    known = ~np.isnan(rows.y)
+    return known if rows.sample_weight is None else known & (rows.sample_weight > 0)
 
 
 def check_limit(features: int) -> None:

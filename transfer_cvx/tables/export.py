@@ -118,4 +118,9 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     """`spreadsheet_safe` for every cell of text."""
     cells = pl.col(pl.String)
     formula = cells.str.contains(FORMULA) & ~cells.str.contains(SIGNED_NUMBER)
-    return frame.with_columns(pl.when(formula).then(cells.str.replace("^", "'")).otherwise(cells))
+    found = frame.select(formula)
+    return frame.with_columns(
+        frame[at.name].zip_with(~at.fill_null(False), "'" + frame[at.name])
+        for at in found
+        if at.any()
+    )

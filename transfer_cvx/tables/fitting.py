@@ -33,9 +33,7 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
         classes=study.classes,
         exposure=study.exposure,
         predictors=predictors,
-        ranges=None
-        if study.ranges is None
-        else np.pad(study.ranges, ((0, 0), (0, len(predictors))), constant_values=np.nan),
+        ranges=np.hstack([study.ranges, np.full((2, len(predictors)), np.nan)]),
     )
 
 

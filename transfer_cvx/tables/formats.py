@@ -1,4 +1,4 @@
-"""Parquet, Feather, JSON Lines and workbooks, behind the same three members as `Delimited`."""
+"""Parquet, Feather, JSON Lines and workbooks, with the same members as `Delimited`."""
 
 import glob
 import json

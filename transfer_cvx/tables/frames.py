@@ -1,4 +1,4 @@
-"""A data frame's columns as features, by the steps that `study` takes for a file."""
+"""A data frame's columns as features, by the rules that `Reader` follows for a file."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -56,13 +56,17 @@ def encode(
             raise ValueError(f"No column of X can serve as a feature; left out: {columns.left_out}")
         batch = table.batch(columns.numbers)
         cells = batch.cells(columns)
+        rows = {name: _as_key(index) for name, index in domains.items()}
         outlines = reconcile(
-            {name: Outline.of(cells, np.asarray(rows), weights) for name, rows in domains.items()}
+            {
+                name: Outline.of(cells[at], None if weights is None else weights[at])
+                for name, at in rows.items()
+            }
         )
         order = [name for name in table.names if name in used]
         encoding, idle = align("", order, outlines, target, models=models)
     places = np.zeros(len(cells), np.intp)
-    for at, index in enumerate(domains.values()):
+    for at, index in enumerate(rows.values()):
         places[index] = at
     own = [
         [outline.means.get(term, 0.0) for term in encoding.terms] for outline in outlines.values()
@@ -95,6 +99,11 @@ def read_cells(X: Any, encoding: Encoding) -> Cells:
 
 def read_numbers(X: Any, name: str) -> Array:
     return read_cells(X, Encoding("", (Term(name),), np.zeros(1))).numbers[:, 0]
+
+
+def _as_key(index: Index) -> Any:
+    """A range as a slice, which takes rows without a copy."""
+    return slice(index.start, index.stop, index.step) if isinstance(index, range) else index
 
 
 @contextmanager

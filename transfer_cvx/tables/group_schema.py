@@ -9,8 +9,8 @@ from uuid import UUID
 import numpy as np
 
 from transfer_cvx.linear.groups.fit import Beliefs, GroupFit
-from transfer_cvx.tables import schema  # noqa: F401 (it declares the encoding)
 from transfer_cvx.tables.documents import Document, converter, declare, entry, number
+from transfer_cvx.tables.schema import check_sizes
 
 Label = NewType("Label", object)
 PARAMETERS = {"tau": float, "fit_intercept": bool}
@@ -116,7 +116,7 @@ def _has_size(beliefs: Beliefs, k: int, d: int) -> bool:
 
 
 def _check(fit: GroupFit) -> None:
-    beliefs, encoding, K = fit.beliefs, fit.encoding, len(set(fit.labels))
+    beliefs, K = fit.beliefs, len(set(fit.labels))
     if any(b.points.ndim != 2 or not np.isfinite(b.points).all() for b in (beliefs, fit.common)):
         raise ValueError("the coefficients are not a table of finite numbers")
     d = beliefs.points.shape[1] - 1
@@ -128,9 +128,4 @@ def _check(fit: GroupFit) -> None:
         and _has_size(fit.common, 1, d)
     ):
         raise ValueError("the labels, certificates and posteriors differ in size")
-    if encoding and not (d,) == (len(encoding.terms),) == encoding.means.shape:
-        raise ValueError("the encoding does not match the coefficients")
-    if fit.ranges is not None and fit.ranges.shape != (2, d):
-        raise ValueError("the ranges do not match the coefficients")
-    if fit.feature_names and len(fit.feature_names) != d:
-        raise ValueError("the names do not match the coefficients")
+    check_sizes(fit, d, d)

@@ -5,19 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from transfer_cvx.data.cells import Columns
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.columns import Roles
-from transfer_cvx.tables.domain import check_limit
+from transfer_cvx.tables.domain import WIDE_CELLS, check_limit, usable
 from transfer_cvx.tables.outcome import Outcome, read_exposures
 from transfer_cvx.tables.reading import Progress, Table
 from transfer_cvx.tables.times import Times
 from transfer_cvx.tables.totals import COLUMNS, Totals
 
-WIDE_CELLS = 100_000_000
 LISTED = 10
 
 
@@ -69,12 +67,6 @@ def labelled(
             for name, cells in batch.spellings.items():
                 findings.spellings[name].update(cells)
         _refuse_totals(table, totals.found())
-
-
-def usable(rows: Rows) -> NDArray[np.bool_]:
-    """Which rows have a y and, if there are weights, a positive one."""
-    known = ~np.isnan(rows.y)
-    return known if rows.sample_weight is None else known & (rows.sample_weight > 0)
 
 
 def _timed(rows: Rows, batch: Batch, times: Times) -> Rows:

@@ -14,7 +14,7 @@ from transfer_cvx.tables.columns import FEW, Roles
 from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.reading import Table
 from transfer_cvx.tables.schema import Summary
-from transfer_cvx.tables.text import label
+from transfer_cvx.tables.text import label, meaning_of
 
 Classes = tuple[Any, ...]
 
@@ -95,11 +95,11 @@ class Outcome:
     def is_reversed(self) -> bool:
         """Whether `read` gives 0 for the second class."""
         classes = self.classes
-        return classes is not None and _key(classes[1]) == next(iter(self._seen))
+        return classes is not None and meaning_of(classes[1]) == next(iter(self._seen))
 
     def in_order(self) -> "Outcome":
         """For reading again, once the classes are known: 1 is then the second."""
-        return replace(self, _seen={_key(value): value for value in self.classes or ()})
+        return replace(self, _seen={meaning_of(value): value for value in self.classes or ()})
 
     def admit(self, summary: Summary, origin: str) -> None:
         """Take a summary's classes, once the tables have been read. Refuse one of another y."""
@@ -119,19 +119,20 @@ class Outcome:
                 "unlike this fit; give it to both or to neither"
             )
         classes = summary.classes or ()
-        if len(self._seen.keys() | map(_key, classes)) > 2:
+        if len(self._seen.keys() | map(meaning_of, classes)) > 2:
             raise ValueError(
                 f"{origin} has the classes {_listed(classes)}, but {self.column!r} here has "
                 f"{_listed(self._seen.values())}; write them alike, and summarize again"
             )
         for value in classes:
-            self._seen.setdefault(_key(value), value)
+            self._seen.setdefault(meaning_of(value), value)
 
     def _codes(self, batch: Batch) -> Array:
         levels, codes = batch.labels(self.column, batch.table.options.missing)
         cells = {label(cell): cell for cell in sorted(batch.spellings.pop(self.column))}
         numbers = np.full(len(levels), np.nan)
-        for code, row in sorted(zip(*np.unique(codes, return_index=True), strict=True), key=_row):
+        for row in np.sort(np.unique(codes, return_index=True)[1]):  # where each first appears
+            code = codes[row]
             if (level := levels[code]) == GAP:
                 continue
             if meaning(level) not in self._seen and len(self._seen) == 2:
@@ -157,14 +158,6 @@ def read_exposures(batch: Batch, name: str, needed: Any) -> Array:
 
 def _holds_words(profile: Profile) -> bool:
     return profile.filled > 2 * (profile.numbers + profile.with_units + profile.dates)
-
-
-def _key(value: Any) -> str:
-    return meaning(label(str(value)))
-
-
-def _row(first: tuple[int, int]) -> int:
-    return first[1]
 
 
 def _listed(values: Any) -> str:

@@ -25,25 +25,23 @@ class Outline:
     counts: Counts
 
     @classmethod
-    def of(cls, cells: Cells, rows: NDArray[np.intp], weights: Array | None) -> "Outline":
-        """Of the `rows`, in ascending order. A gap among numbers counts as their mean."""
-        unbroken = rows[-1] - rows[0] == len(rows) - 1
-        own = cells[slice(rows[0], rows[-1] + 1) if unbroken else rows]
-        w = np.ones(len(rows)) if weights is None else weights[rows]
+    def of(cls, cells: Cells, weights: Array | None) -> "Outline":
+        """A gap among numbers counts as their mean, or as 0 if there are none."""
+        w = np.ones(len(cells)) if weights is None else weights
         w = w / w.sum()
-        names, X = own.columns.numbers, own.numbers
+        names, X = cells.columns.numbers, cells.numbers
         mean, shares = w @ X, {}
         for at in np.flatnonzero(np.isnan(mean)):
             known = ~np.isnan(X[:, at])
-            mean[at] = np.average(X[known, at], weights=w[known]) if known.any() else 0.0
+            mean[at] = np.average(X[known, at], weights=w[known]) if kncells.any() else 0.0
             shares[Term(names[at], GAP)] = w[~known].sum()
-        for column, (levels, codes) in zip(own.columns.categories, own.labels, strict=True):
+        for column, (levels, codes) in zip(cells.columns.categories, cells.labels, strict=True):
             share = np.bincount(codes, w)
             shares |= {Term(column, levels[at]): share[at] for at in np.flatnonzero(share)}
         half_range = (np.fmax.reduce(X) - np.fmin.reduce(X)) / 2
         varying = frozenset(names[at] for at in np.flatnonzero(varies(half_range**2, mean)))
         means = dict(zip(map(Term, names), mean, strict=True)) | shares
-        return cls(means, varying, Counts(len(rows)))
+        return cls(means, varying, Counts(len(cells)))
 
     @property
     def terms(self) -> tuple[Term, ...]:

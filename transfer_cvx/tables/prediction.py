@@ -34,10 +34,10 @@ class Predicted:
     frame: pl.DataFrame
     values: Array
     far: NDArray[np.bool_]
-    incomplete: int
-    unseen: int
-    new_domain: int
-    notes: int = 0
+    notes: int
+    incomplete: int = 0
+    unseen: int = 0
+    new_domain: int = 0
     unexposed: int = 0
     unpredicted: int = 0
 
@@ -146,7 +146,7 @@ class Predictor:
             far = np.zeros((len(values), len(self._limits.low)), bool)
             notes = read.frame.height - batch.frame.height
             if not batch.frame.height:
-                yield Predicted(read.frame, values, far, 0, 0, 0, notes)
+                yield Predicted(read.frame, values, far, notes)
                 continue
             cells = batch.cells(self.encoding.columns)
             rows, unseen, places = batch.places, 0, self._places_of(batch)
@@ -159,18 +159,16 @@ class Predictor:
                 unseen += int(new.sum())
             exposures = self._exposures(batch)
             values[rows] *= exposures[:, None]
-            strangers = int((places == len(self._places)).sum()) if self.domain else 0
-            incomplete = int(cells.gaps().sum())
             yield Predicted(
                 read.frame,
                 values,
                 far,
-                incomplete,
-                unseen,
-                strangers,
                 notes,
-                int(np.isnan(exposures).sum()),
-                int(np.isnan(outside).any(axis=1).sum()),
+                incomplete=int(cells.gaps().sum()),
+                unseen=unseen,
+                new_domain=int((places == len(self._places)).sum()) if self.domain else 0,
+                unexposed=int(np.isnan(exposures).sum()),
+                unpredicted=int(np.isnan(outside).any(axis=1).sum()),
             )
 
     def _exposures(self, batch: Batch) -> Array:

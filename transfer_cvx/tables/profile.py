@@ -37,6 +37,11 @@ class Profile:
     truths: int = 0
     digits: int = 0  # of every whole number, if they are all as long
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether most of the filled cells are numbers."""
+        return 2 * self.numbers > self.filled
+
 
 def profile_numbers(sample: pl.DataFrame, sentinels: Collection[float]) -> dict[str, Profile]:
     """The profiles of the columns whose values tell all that their text would, which is quicker.

@@ -23,6 +23,7 @@ from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate, SourceReport
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
+from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.tables.bounds import by_position
@@ -66,10 +67,8 @@ class Summary:
         if len(moments.shape) not in (0, len(SPREADS)):
             raise ValueError("the errors' shape has the wrong length")
         totals = np.array([moments.count, moments.weight, moments.weight_squared], float)
-        if (
-            totals.min() <= 0
-            or not np.isfinite([*totals, *moments.mean, moments.scatter.sum()]).all()
-        ):
+        finite = np.isfinite([*totals, *moments.mean, moments.scatter.sum()]).all()
+        if totals.min() <= 0 or not finite:
             raise ValueError("the counts are not positive, or the moments not finite")
 
 
@@ -190,14 +189,9 @@ for _kind, _keys in KEYS.items():
 
 
 def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
-    _check(
-        fit := replace(
-            fit,
-            certified=fit.certificate,
-            belief=_saved_posterior(fit),
-            basis=fit.account if fit.belief else None,
-        )
-    )
+    basis = fit.account if fit.belief else None
+    fit = replace(fit, certified=fit.certificate, belief=_saved_posterior(fit), basis=basis)
+    _check(fit)
     terms = terms_of(fit.feature_names, fit.encoding)
     parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}
     return {
@@ -236,26 +230,32 @@ def _check_classes(classes: tuple[Any, ...] | None) -> None:
         raise ValueError("the classes are not two texts or numbers")
 
 
+def check_sizes(fit: Fit | GroupFit, named: int, width: int) -> None:
+    """Refuse a fit whose encoding, names or ranges do not match its `width` coefficients.
+
+    Only the first `named` have terms and names.
+    """
+    encoding = fit.encoding
+    if encoding and (len(encoding.terms), encoding.means.shape) != (named, (named,)):
+        raise ValueError("the encoding does not match the coefficients")
+    if fit.feature_names and len(fit.feature_names) != named:
+        raise ValueError("the names do not match the coefficients")
+    if fit.ranges is not None and fit.ranges.shape != (2, width):
+        raise ValueError("the ranges do not match the coefficients")
+
+
 def _check(fit: Fit) -> None:
     family_named(fit.certificate.family)
     _check_classes(fit.classes)
-    coef, encoding, frame = fit.coef, fit.encoding, fit.frame
+    coef, frame = fit.coef, fit.frame
     if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
         raise ValueError("the coefficients are not a list of finite numbers")
-    if (
-        encoding
-        and not (len(coef) - len(fit.predictors),) == (len(encoding.terms),) == encoding.means.shape
-    ):
-        raise ValueError("the encoding does not match the coefficients")
-    if fit.feature_names and len(fit.feature_names) + len(fit.predictors) != len(coef):
-        raise ValueError("the names do not match the coefficients")
+    check_sizes(fit, len(coef) - len(fit.predictors), len(coef))
     if not frame.origin.shape == frame.shrink.shape == (len(coef) + 1,):
         raise ValueError("the frame does not match the coefficients")
     others = (fit.basis.source, fit.basis.alone) if isinstance(fit.basis, Account) else ()
     if any({other.coef.shape, other.error.shape} != {coef.shape} for other in others if other):
         raise ValueError("the account does not match the coefficients")
-    if fit.ranges is not None and fit.ranges.shape != (2, len(coef)):
-        raise ValueError("the ranges do not match the coefficients")
     shapes = set()
     for region in filter(None, (fit.target_set, fit.source_set)):
         shapes |= {region.center.shape, region.root.shape[1:]}

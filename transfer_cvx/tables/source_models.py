@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.cells import meaning
 from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.published import Published
@@ -18,7 +17,7 @@ from transfer_cvx.tables.inherited import Inherited
 from transfer_cvx.tables.layout import is_number
 from transfer_cvx.tables.reading import ReadOptions, Table
 from transfer_cvx.tables.saving import read_model
-from transfer_cvx.tables.text import fold, label, parse_numbers
+from transfer_cvx.tables.text import fold, meaning_of, parse_numbers
 
 HEADINGS = ("name", "term", "feature", "variable", "coef", "coefficient", "estimate", "beta")
 INTERCEPT = re.compile(r"[\W_]*(intercept|const|constant|cons|bias|b0|beta_?0|β0)[\W_]*")
@@ -52,7 +51,7 @@ class SourceModel:
             raise ValueError(f"{name} is a {own} model, but this fit is {family}; see --family")
         theirs = self.fit.classes if self.fit else None
         if theirs and classes:
-            first, second = ([meaning(label(str(c))) for c in each] for each in (theirs, classes))
+            first, second = ([*map(meaning_of, each)] for each in (theirs, classes))
             if first != second and ["0", "1"] not in (first, second):
                 raise ValueError(
                     f"{name} has the classes {list(theirs)}, but y here has {list(classes)}; "

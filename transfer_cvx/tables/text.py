@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import polars as pl
 
+from transfer_cvx.data.cells import meaning
+
 MISSING = frozenset(
     {"", "-", "--", "\u2013", "\u2014", ".", "?", "\\n", "missing", "nan", "nat", "none", "null"}
     | {"na", "n/a", "n.a.", "n.a", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!"}
@@ -43,6 +45,11 @@ def label(text: str | None) -> str:
     folded = fold(text or "").rstrip(".")
     whole, _, fraction = folded.replace(",", ".").partition(".")
     return whole if fraction in ("0", "00") and whole.lstrip("-").isdecimal() else folded
+
+
+def meaning_of(value: object) -> str:
+    """What a cell or a class has in common with its other spellings."""
+    return meaning(label(str(value)))
 
 
 def label_order(text: str) -> str:
@@ -107,7 +114,7 @@ def parse_numbers(
     odd = (values.is_null() & cells.is_not_null()).arg_true()
     if odd.is_empty():
         return values, None
-    text = cells.gather(odd).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = cells.gather(odd).to_frame().select(plain_text(pl.first())).to_series()
     repaired = _ungroup(text.str.replace("\u2212", "-", literal=True), decimal)
     wrong = odd.filter(repaired.is_null() & ~text.is_in(list(missing)))
     return values.scatter(odd, repaired), None if wrong.is_empty() else wrong[0]

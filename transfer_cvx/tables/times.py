@@ -33,7 +33,7 @@ class Times:
         """Numbers as they are, and dates in microseconds since 1970; NaN where missing."""
         profile = batch.table.profile(self.name)
         cells = batch.frame.get_column(batch.table.place(self.name))
-        if cells.dtype != pl.String or 2 * profile.numbers > profile.filled:
+        if cells.dtype != pl.String or profile.is_numeric:
             return batch.numbers([self.name])[:, 0]
         spellings = cells.drop_nulls().unique(maintain_order=True)
         text = spellings.str.strip_chars()

@@ -1,5 +1,6 @@
 """Rows of text written as Parquet or xlsx, in which numbers are numbers and text stays text."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,8 @@ def _restored(cells: pl.Expr, kind: pl.DataType) -> pl.Expr:
 
 def write_parquet(rows: pl.LazyFrame, header: Sequence[str], path: Path) -> None:
     names = [name or f"column {at + 1}" for at, name in enumerate(header)]
-    if twins := [name for name in names if names.count(name) > 1]:
+    uses = Counter(names)
+    if twins := [name for name in names if uses[name] > 1]:
         raise ValueError(f"Parquet cannot hold two columns named {twins[0]!r}; rename one")
     with path.open("wb") as file:
         rows.rename(dict(zip(rows.collect_schema(), names, strict=True))).sink_parquet(file)

@@ -61,9 +61,8 @@ def _folds(rows: Sample) -> NDArray[np.intp]:
     """Whole groups, or else stretches of time, or else every fifth row in the order of y."""
     if rows.group is not None and (groups := group_codes(rows.group)).max() >= FOLDS - 1:
         return groups % FOLDS
-    if (
-        rows.time is not None
-        and (times := np.unique(rows.time, return_inverse=True)[1]).max() >= FOLDS - 1
-    ):
-        return times * FOLDS // (times.max() + 1)
+    if rows.time is not None:
+        steps, times = np.unique(rows.time, return_inverse=True)
+        if len(steps) >= FOLDS:
+            return times * FOLDS // len(steps)
     return np.argsort(np.argsort(rows.y, kind="stable")) % FOLDS

@@ -33,11 +33,10 @@ def as_stated(
         if fit.family is not family or fit.predictors or bool(fit.log_scale) != log_y:
             return None
         return fit.published().over(fit.feature_names, names, n_features)
-    if (
-        not log_y
-        and hasattr(model, "params")
-        and hasattr(getattr(model, "model", None), "exog_names")
-    ):
+    is_statsmodels = hasattr(model, "params") and hasattr(
+        getattr(model, "model", None), "exog_names"
+    )
+    if is_statsmodels and not log_y:
         return _of_statsmodels(model, names, n_features, family)
     return None
 
@@ -74,7 +73,7 @@ def _of_statsmodels(
     values = np.asarray(results.params)
     own = own[: inner.exog.shape[1]]  # without a negative binomial's dispersion
     eta = inner.exog[:CHECKED_ROWS] @ values[: len(own)]
-    predicted = inner.predict(np.asarray(results.params), exog=inner.exog[:CHECKED_ROWS])
+    predicted = inner.predict(values, exog=inner.exog[:CHECKED_ROWS])
     formula = getattr(inner, "formula", None)
     if not np.allclose(predicted, family.mean(eta) if family else eta):
         if formula:

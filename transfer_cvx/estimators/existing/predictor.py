@@ -30,7 +30,7 @@ class Predictor:
         return np.mean([self._linear_predictor(model, X) for model in self.models], axis=0)
 
     def _linear_predictor(self, model: Any, X: Any) -> Array:
-        X = own_columns(model, X)
+        X = _own_columns(model, X)
         if self.family is BINOMIAL and hasattr(model, "classes_"):
             place = event_place(model, self.event)
             if not hasattr(model, "predict_proba"):
@@ -54,7 +54,7 @@ def event_place(model: Any, event: Any) -> int:
     )
 
 
-def own_columns(model: Any, X: Any) -> Any:
+def _own_columns(model: Any, X: Any) -> Any:
     """The columns of a frame that a model was fitted on, if it knows their names."""
     frame, names = as_frame(X), list(getattr(model, "feature_names_in_", ()))
     if frame is None or not names or getattr(model, "encoding_", None):

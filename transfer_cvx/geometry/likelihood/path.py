@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.loss import Sum
@@ -48,6 +47,7 @@ class Path:
 
     def root(self, factors: tuple[float, float], goal: float) -> float:
         """Where  factors . (q1, q2),  which rises, is `goal`; or else the nearer end."""
+        from scipy.optimize import brentq  # slow to import, and least squares never needs it
 
         def gap(at: float) -> float:
             miss = float(np.dot(factors, self.problem.excess(self.point(at)))) - goal

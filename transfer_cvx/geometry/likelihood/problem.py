@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import brentq
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.loss import Loss
@@ -63,6 +62,8 @@ def pulled(point: Array, inside: Array, level: Callable[[Array], float]) -> Arra
     """The first point on the line from `point` to `inside` whose convex `level` is at most 1."""
     if level(point) <= 1:
         return point
+    from scipy.optimize import brentq  # slow to import, and least squares never needs it
+
     step = point - inside
     share = brentq(lambda t: min(level(inside + t * step), 1e3) - 1, 0, 1 + 1e-9, xtol=1e-15)
     return inside + share * step

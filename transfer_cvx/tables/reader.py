@@ -1,0 +1,346 @@
+"""From the user's files to a `Study`, or to a summary of one source."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.cells import GAP, Columns, Term, meaning
+from transfer_cvx.data.encoding import Encoding, columns_of
+from transfer_cvx.data.family import family_named
+from transfer_cvx.data.labels import MAX_DOMAINS
+from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.ranges import ranges_of, union
+from transfer_cvx.data.sample import Rows, take_rows
+from transfer_cvx.tables.alignment import (
+    align,
+    empty_columns,
+    merged_spellings,
+    reconcile,
+    refilled,
+)
+from transfer_cvx.tables.batches import Batch
+from transfer_cvx.tables.columns import Roles, choose_columns
+from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit, usable
+from transfer_cvx.tables.formats import split_sheet
+from transfer_cvx.tables.inherited import Inherited
+from transfer_cvx.tables.labelled import Findings, labelled
+from transfer_cvx.tables.outcome import Outcome
+from transfer_cvx.tables.outside import Outside
+from transfer_cvx.tables.passes import Reread, expanded
+from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
+from transfer_cvx.tables.saving import read_summary
+from transfer_cvx.tables.schema import Summary
+from transfer_cvx.tables.source_models import SourceModel, is_document
+from transfer_cvx.tables.study import Study
+from transfer_cvx.tables.tally import Tally
+from transfer_cvx.tables.text import fold, label, label_order, suggest
+from transfer_cvx.tables.times import Times
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads files. A name may be a glob, whose files are parts of one table.
+
+    Each is read once, or a few times if it holds a long source under a likelihood.
+    """
+
+    roles: Roles
+    options: ReadOptions
+    progress: Progress = None
+    findings: Findings = field(default_factory=Findings)
+    models: Mapping[str, SourceModel] = field(default_factory=dict)
+    _ranges: list[Array] = field(default_factory=list)  # of the numeric columns, once any are read
+
+    def separate(self, sources: Sequence[str], target: str) -> Study:
+        """A study of one target table and of sources that are tables or moments files."""
+        files = dict(zip([target, *sources], _distinct_files([target, *sources]), strict=True))
+        shared = {name: paths for name, paths in files.items() if is_document(paths[0])}
+        summaries = {str(path): self._summary(path) for paths in shared.values() for path in paths}
+        if target in shared:
+            raise ValueError(f"the target {target} must be a table; only a source can be a summary")
+        tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
+        known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
+        columns = self._choose(list(tables.values()), known)
+        outcome = Outcome.of(list(tables.values()), self.roles)
+        outside = Outside(self.roles.predictions, family_named(outcome.family))
+        domains: dict[str, EncodedDomain] = {}
+        times = self._times([path for name in tables for path in files[name]])
+        for name, table in tables.items():
+            tally = self._tally(columns, outcome, name == target)
+            read = sum(domain.counts.rows for domain in domains.values())
+            for batch, rows in self._labelled(table, files[name], columns, outcome, times):
+                tally.add(rows, read)
+                outside.add(batch, usable(rows), name == target)
+            domains[name] = self._finish(tally, name)
+        for name, summary in summaries.items():
+            outcome.admit(summary, name)
+            domains[name] = _adopt(summary, columns, name)
+        reread = partial(self._reread, files, columns, outcome)
+        study = self._study(domains, target, columns, outcome, tables[target], reread)
+        unread = [d for name in summaries if isinstance(d := study.domains[name].data, Moments)]
+        if unread:
+            study = replace(study, ranges=union([study.ranges, ranges_of(unread)]))
+        return replace(study, outside=outside)
+
+    def together(self, names: Sequence[str], target_label: str | None) -> Study:
+        """A study of one table, in which the domain column tells the target from the sources.
+
+        With no `target_label`, every domain is a target.
+        """
+        paths = [path for found in _distinct_files(names) for path in found]
+        first, domain = self._open(paths[0]), str(self.roles.domain)
+        wanted = None if target_label is None else label(target_label)
+        columns = self._choose([first], {})
+        outcome = Outcome.of([first], self.roles)
+        if wanted is None and outcome.family != "gaussian":
+            raise ValueError(
+                f"--every-domain fits least squares only, but {self.roles.y!r} is taken as "
+                f"{outcome.family}; give --target-label to fit one domain"
+            )
+        tallies: dict[str, Tally] = {}
+        outside = Outside(self.roles.predictions, family_named(outcome.family))
+        unplaced = 0
+        spelt = {} if wanted is None else {meaning(wanted): wanted}
+        for batch, every in self._labelled(first, paths, columns, outcome, self._times(paths)):
+            parts = _by_domain(batch, domain, spelt)
+            if len(tallies.keys() | parts) > MAX_DOMAINS:
+                raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
+            read = sum(tally.rows for tally in tallies.values())
+            if outside.names:
+                places = np.arange(len(every.y))
+                blank, own = (np.isin(places, parts.get(str(key), [])) for key in (GAP, wanted))
+                outside.add(batch, usable(every) & ~blank, own)
+            for level, rows in parts.items():
+                if level == GAP:
+                    unplaced += len(rows)
+                    continue
+                if level not in tallies:
+                    is_target = wanted in (level, None)
+                    tallies[level] = self._tally(columns, outcome, is_target, wanted is None)
+                tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
+        if tallies and wanted is not None and wanted not in tallies:
+            raise ValueError(
+                f"no row has {target_label!r} in column {domain!r}; {suggest(wanted, tallies)}"
+            )
+        others = (level for level, tally in tallies.items() if tally.rows and level != wanted)
+        order = [*([] if wanted is None else [wanted]), *sorted(others, key=label_order)]
+        if not (tallies and order):
+            raise ValueError(f"no row has values of both {domain!r} and {self.roles.y!r}")
+        domains = {level: self._finish(tallies[level], f"domain {level!r}") for level in order}
+        unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
+
+        def reread(levels: Collection[str]) -> Iterator[tuple[str, Rows]]:
+            for batch, every in self._again(paths, columns, outcome):
+                for level, rows in _by_domain(batch, domain, spelt).items():
+                    if level in levels:
+                        yield level, take_rows(every, rows)
+
+        study = self._study(domains, wanted, columns, outcome, first, reread)
+        return replace(
+            study, without_domain=unplaced, domain=first.spelling(domain), outside=outside
+        )
+
+    def summarize(self, names: Sequence[str]) -> tuple[Summary, dict[str, str], bool]:
+        """The moments of one source, with every category kept; the columns left out; and
+        whether y is `zero_or_one`, as in a `Study`.
+        """
+        paths = [path for found in _distinct_files(names) for path in found]
+        first = self._open(paths[0])
+        columns = self._choose([first], {})
+        check_limit(len(columns.numbers))
+        outcome = Outcome.of([first], self.roles)
+        tally = Tally(columns, is_target=False, missing=self.options.missing)
+        for _, rows in self._labelled(first, paths, columns, outcome, self._times(paths)):
+            tally.add(rows, 0)
+        domain = self._finish(tally, " ".join(names))
+        check_limit(len(domain.terms))
+        empty = dict.fromkeys(empty_columns(domain), "no values")
+        terms = [term for term in domain.terms if term.column not in empty]
+        if not terms:
+            raise ValueError(f"the feature columns have no values: {', '.join(empty)}")
+        # In a fixed order, so that the file does not show which category came first.
+        domain = domain.over(sorted(terms, key=lambda term: term.name))
+        # A fit drops the constant columns and one baseline of each category.
+        domain = domain.thinned(int(domain.varies().sum()) - len(columns.categories))
+        response = first.spelling(self.roles.y)
+        encoding = Encoding(response, domain.terms, domain.mean, by_meaning=False)
+        reread = partial(self._reread, {"": paths}, columns, outcome)
+        domain = _completed({"": domain}, encoding, outcome, reread)[""]
+        moments = domain.moments(outcome.family, outcome.log_y)
+        summary = Summary(
+            moments, response, domain.terms, domain.counts, outcome.classes, outcome.exposure
+        )
+        return summary, columns.left_out | empty, outcome.zero_or_one
+
+    @property
+    def _inherited(self) -> list[Inherited]:
+        return [model.features for model in self.models.values()]
+
+    def _open(self, path: Path) -> Table:
+        return Table(path, [*self.roles.reserved, *self.roles.features], self.options)
+
+    def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
+        columns = choose_columns(tables, summaries, self.roles, self._inherited)
+        if not (columns.numbers or columns.categories):
+            besides = " besides the predictions" * bool(self.roles.predictions)
+            raise ValueError(
+                f"no column{besides} can serve as a feature; left out: {columns.left_out}"
+            )
+        return columns
+
+    def _summary(self, path: Path) -> Summary:
+        summary = read_summary(path)
+        if not summary.terms:
+            raise ValueError(f"{path} does not name its features; make it from a data frame")
+        if summary.y is not None and fold(summary.y) != fold(self.roles.y):
+            raise ValueError(f"{path} was made with --y {summary.y!r}, not {self.roles.y!r}")
+        return summary
+
+    def _times(self, paths: Sequence[Path]) -> Times | None:
+        return None if self.roles.time is None else Times(self.roles.time, paths, self._open)
+
+    def _labelled(
+        self,
+        first: Table,
+        paths: Sequence[Path],
+        columns: Columns,
+        outcome: Outcome,
+        times: Times | None,
+    ) -> Iterator[tuple[Batch, Rows]]:
+        tables = chain([first], map(self._open, paths[1:]))
+        read = labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
+        for batch, rows in read:
+            used = usable(rows)
+            numbers = rows.X.numbers if used.all() else rows.X.numbers[used]
+            ends = np.array([end.reduce(numbers, initial=np.nan) for end in (np.fmin, np.fmax)])
+            self._ranges[:] = [union([*self._ranges, ends])]
+            yield batch, outcome.on_scale(batch, rows, used)
+
+    def _again(
+        self, paths: Sequence[Path], columns: Columns, outcome: Outcome
+    ) -> Iterator[tuple[Batch, Rows]]:
+        """A further pass, which needs no groups or times, and adds nothing to the findings."""
+        tables, columns = map(self._open, paths), replace(columns, group=None)
+        return labelled(tables, columns, self.roles, outcome.in_order(), None, self.progress)
+
+    def _reread(
+        self,
+        files: Mapping[str, Sequence[Path]],
+        columns: Columns,
+        outcome: Outcome,
+        names: Collection[str],
+    ) -> Iterator[tuple[str, Rows]]:
+        for name in names:
+            yield from ((name, rows) for _, rows in self._again(files[name], columns, outcome))
+
+    def _tally(
+        self, columns: Columns, outcome: Outcome, is_target: bool, all_targets: bool = False
+    ) -> Tally:
+        likelihood, keeps_target = outcome.family != "gaussian", bool(self.roles.predictions)
+        return Tally(
+            columns, is_target, self.options.missing, all_targets, likelihood, keeps_target
+        )
+
+    def _finish(self, tally: Tally, name: str) -> EncodedDomain:
+        if not tally.rows:
+            weighted = " and a positive weight" if self.roles.weight else ""
+            raise ValueError(f"{name} has no rows with a value of {self.roles.y!r}{weighted}")
+        return tally.finish()
+
+    def _study(
+        self,
+        domains: dict[str, EncodedDomain],
+        target: str | None,
+        columns: Columns,
+        outcome: Outcome,
+        first: Table,
+        reread: Reread,
+    ) -> Study:
+        used = {*columns.numbers, *columns.categories}
+        order = [name for name in first.names if name in used]
+        domains |= reconcile(domains)
+        chosen = order if self.roles.features else ()
+        encoding, idle = align(
+            first.spelling(self.roles.y), order, domains, target, chosen, self._inherited
+        )
+        for name, model in self.models.items():
+            model.check_outcome(name, outcome.family, outcome.classes, outcome.log_y)
+        if target is not None:
+            domains[target] = refilled(domains[target], encoding)
+        terms = encoding.terms
+        aligned = {
+            name: domains.pop(name).over(terms).thinned(len(terms)) for name in list(domains)
+        }
+        aligned = _completed(aligned, encoding, outcome, reread)
+        if target is not None:
+            aligned[target] = aligned[target].dense()
+        unnamed = dict.fromkeys(first.unnamed, "no name in the header")
+        seen = dict(zip(map(Term, columns.numbers), self._ranges[0].T, strict=True))
+        return Study(
+            encoding,
+            aligned,
+            target,
+            left_out=unnamed | columns.left_out | idle,
+            ranges=np.transpose([seen.get(term, [np.nan, np.nan]) for term in terms]),
+            group=columns.group,
+            time=self.roles.time and first.spelling(self.roles.time),
+            log_y=outcome.log_y,
+            notes=dict(self.findings.notes),
+            merged=merged_spellings(self.findings.spellings, encoding),
+            family=outcome.family,
+            classes=outcome.classes,
+            exposure=self.roles.exposure and first.spelling(self.roles.exposure),
+            zero_or_one=outcome.zero_or_one,
+            models={name: model.over(encoding) for name, model in self.models.items()},
+        )
+
+
+def _completed(
+    domains: dict[str, EncodedDomain], encoding: Encoding, outcome: Outcome, reread: Reread
+) -> dict[str, EncodedDomain]:
+    """The domains as a fit takes them: as rows, or as the judged moments of their family."""
+    if (family := family_named(outcome.family)) is None:
+        return {name: domain.judged(outcome.log_y) for name, domain in domains.items()}
+    if outcome.is_reversed:
+        domains = {name: domain.reversed() for name, domain in domains.items()}
+    return domains | expanded(domains, encoding, family, reread)
+
+
+def _by_domain(batch: Batch, column: str, spelt: dict[str, str]) -> dict[str, NDArray[np.intp]]:
+    """Each domain's rows. `spelt` gathers the first spelling of each domain's name."""
+    levels, codes = batch.labels(column, frozenset())
+    names = [spelt.setdefault(meaning(level), level) for level in levels]
+    places = {name: at for at, name in enumerate(dict.fromkeys(names))}
+    codes = np.array([places[name] for name in names])[codes]
+    groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return dict(zip(places, groups, strict=True))
+
+
+def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
+    """The files behind each name. Rows read twice would pass for independent evidence."""
+    found, seen = [find_files(name) for name in names], set()
+    for path in (path for paths in found for path in paths):
+        file, sheet = split_sheet(path)
+        if (key := (file.resolve(), fold(sheet or ""))) in seen:
+            raise ValueError(f"{path} is given twice; each file belongs to one domain")
+        seen.add(key)
+    return found
+
+
+def _adopt(summary: Summary, columns: Columns, name: str) -> EncodedDomain:
+    """A summary's terms, under the study's spelling of the columns."""
+    spelt = {fold(column): column for column in (*columns.numbers, *columns.categories)}
+    terms = tuple(Term(spelt.get(fold(t.column), t.column), t.level) for t in summary.terms)
+    if clash := set(columns_of(terms).numbers).intersection(columns.categories):
+        raise ValueError(
+            f"{name} has {min(clash)!r} as a number, but here it is a category; "
+            "summarize again with --categorical, or use --drop"
+        )
+    moments = replace(summary.moments, feature_names=None)
+    return EncodedDomain(terms, moments, summary.counts or Counts(summary.moments.count))
