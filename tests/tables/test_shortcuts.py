@@ -32,7 +32,7 @@ def test_numbers_have_the_profile_of_their_text():
         assert vars(quick[name]) == vars(full[name]) | {"gap": ""}, name
 
 
-@pytest.mark.parametrize("later, mark", [("2.5", "."), ("2,5", ","), ("1.234.567", ",")])
+@pytest.mark.parametrize(("later", "mark"), [("2.5", "."), ("2,5", ","), ("1.234.567", ",")])
 def test_later_rows_can_outvote_a_point_in_the_first(later, mark):
     assert decimal_mark(pl.DataFrame({"x": ["1.5"] * 150 + [later] * 500}), ",") == mark
 

@@ -33,7 +33,7 @@ class Outline:
         mean, shares = w @ X, {}
         for at in np.flatnonzero(np.isnan(mean)):
             known = ~np.isnan(X[:, at])
-            mean[at] = np.average(X[known, at], weights=w[known]) if kncells.any() else 0.0
+            mean[at] = np.average(X[known, at], weights=w[known]) if known.any() else 0.0
             shares[Term(names[at], GAP)] = w[~known].sum()
         for column, (levels, codes) in zip(cells.columns.categories, cells.labels, strict=True):
             share = np.bincount(codes, w)
