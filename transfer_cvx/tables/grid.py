@@ -8,7 +8,7 @@ import polars as pl
 from transfer_cvx.tables.text import fold
 
 HEADER_SEARCH_ROWS = 100
-EXPONENT = r"(?<=\d)e[-+]\d+$"
+LETTER = re.compile(r"[^\W\d_](?<!\de(?=[-+]\d+$))")  # but not the e of an exponent
 SAMPLE_CELLS = 200_000
 MIN_SAMPLE_ROWS = 30
 
@@ -21,7 +21,7 @@ def sample_rows(width: int) -> int:
 def header_score(row: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
     """How much a row looks like the header: by the wanted names it holds, then by its words."""
     cells = set(map(fold, row))
-    words = sum(any(map(str.isalpha, re.sub(EXPONENT, "", cell))) for cell in cells)
+    words = sum(map(bool, map(LETTER.search, cells)))
     return len(cells.intersection(wanted)), words
 
 
