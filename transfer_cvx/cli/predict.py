@@ -9,7 +9,7 @@ from transfer_cvx._text import printable
 from transfer_cvx.cli import describe, options
 
 if TYPE_CHECKING:
-    from transfer_cvx.tables.prediction import Predictor
+    from transfer_cvx.tables.prediction import TablePredictor
 
 # The counts of rows that each predicted part has.
 COUNTED = ("unexposed", "unpredicted", "incomplete", "unseen", "new_domain", "notes")
@@ -50,10 +50,10 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.export import Export
-    from transfer_cvx.tables.prediction import Predictor
+    from transfer_cvx.tables.prediction import TablePredictor
     from transfer_cvx.tables.reading import find_files
 
-    predictor = Predictor(args.model, args.domain, args.exposure)
+    predictor = TablePredictor(args.model, args.domain, args.exposure)
     paths = [path for pattern in args.files for path in find_files(pattern)]
     reading, features = options.read_options(args), predictor.encoding.columns.numbers
     ends = ("_lower", "_upper") if args.interval else ()
@@ -75,7 +75,9 @@ def run(args: argparse.Namespace) -> None:
     print(printable(_outcome(predictor, counts, +far_in, added[-1])), file=sys.stderr)
 
 
-def _outcome(predictor: "Predictor", counts: Counter[str], far_in: Counter[str], flag: str) -> str:
+def _outcome(
+    predictor: "TablePredictor", counts: Counter[str], far_in: Counter[str], flag: str
+) -> str:
     """How many rows were predicted, and how many were of each kind that needs a word."""
     named = [f"{name} ({count:,})" for name, count in far_in.most_common(describe.MAX_LISTED)]
     where = ", ".join(named) + " and more" * (len(far_in) > len(named))

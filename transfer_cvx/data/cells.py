@@ -38,6 +38,10 @@ class Columns:
     left_out: dict[str, str] = field(default_factory=dict)
     group: str | None = None
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.categories)
+
 
 @dataclass(frozen=True)
 class Term:

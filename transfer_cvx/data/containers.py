@@ -1,6 +1,7 @@
 """Arrays, frames and sparse matrices, read a block at a time so that X is never copied whole."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -148,3 +149,12 @@ def check_column(values: Any, name: str, n: int) -> NDArray[Any]:
             f"{name} has shape {array.shape} but X has {n} rows; give one value per row."
         )
     return array.reshape(n)
+
+
+def beside(X: Any, columns: Sequence[Array]) -> Any:
+    """The checked features `X`, then these columns."""
+    if not columns:
+        return X
+    if sparse.issparse(X):
+        return sparse.hstack([X, np.column_stack(columns)], format="csr")
+    return np.column_stack([read_block(X, slice(0, X.shape[0])), *columns])

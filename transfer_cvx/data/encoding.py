@@ -47,6 +47,11 @@ class Encoding:
     def names(self) -> tuple[str, ...]:
         return tuple(term.name for term in self.terms)
 
+    @property
+    def known(self) -> tuple[Term, ...]:
+        """The terms and the baselines."""
+        return (*self.terms, *self.baselines)
+
     @cached_property
     def _places(self) -> dict[str, list[int]]:
         return places_by_column(self.terms)
@@ -54,8 +59,9 @@ class Encoding:
     @cached_property
     def _levels(self) -> dict[Term, str]:
         """The known categories, each under the form in which a cell is compared with it."""
-        known = (*self.terms, *self.baselines)
-        return {Term(t.column, self.key(t.level)): t.level for t in known if t.level is not None}
+        return {
+            Term(t.column, self.key(t.level)): t.level for t in self.known if t.level is not None
+        }
 
     def key(self, level: str) -> str:
         """The form in which categories are compared."""

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import beside
 from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.encoding import terms_of
 from transfer_cvx.data.family import family_named
@@ -16,6 +17,7 @@ from transfer_cvx.data.published import Published
 from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.base import LinearEstimator
+from transfer_cvx.estimators.existing.inherited import named_features, respelt
 from transfer_cvx.estimators.existing.linear import as_stated
 from transfer_cvx.estimators.existing.models import (
     each_model,
@@ -23,9 +25,8 @@ from transfer_cvx.estimators.existing.models import (
     named_models,
     with_models,
 )
-from transfer_cvx.estimators.existing.predictor import Predictor, beside
+from transfer_cvx.estimators.existing.predictor import Column, Predictor
 from transfer_cvx.estimators.frames import Input, Named
-from transfer_cvx.estimators.inherited import Column, named_features, respelt
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.fit import Fit

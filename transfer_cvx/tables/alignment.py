@@ -55,8 +55,7 @@ def merged_spellings(
     for column, cells in spellings.items():
         for cell in cells:
             found[column, meaning_of(cell)].add(cell.strip())
-    terms = (*encoding.terms, *encoding.baselines)
-    ways = {term.name: found[term.column, meaning(term.level)] for term in terms if term.level}
+    ways = {t.name: found[t.column, meaning(t.level)] for t in encoding.known if t.level}
     return {name: sorted(cells) for name, cells in ways.items() if len(cells) > 1}
 
 

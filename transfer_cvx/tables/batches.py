@@ -45,6 +45,9 @@ class Batch:
     def places(self) -> NDArray[np.intp]:
         return np.arange(self.frame.height) if self.kept is None else self.kept
 
+    def column(self, name: str) -> pl.Series:
+        return self.frame.get_column(self.table.place(name))
+
     def without_notes(self, numbers: Sequence[str], categories: Collection[str] = ()) -> "Batch":
         """The rows that are data. `categories` are the known values of the first column."""
         table = self.table
@@ -69,7 +72,7 @@ class Batch:
     def numbers(self, names: Sequence[str]) -> Array:
         """Columns as floats, NaN where missing. Anything else is an error."""
         height = self.frame.height
-        frame = pl.DataFrame([self.frame.get_column(self.table.place(name)) for name in names])
+        frame = pl.DataFrame([self.column(name) for name in names])
         text = [at for at, kind in enumerate(frame.dtypes) if kind == pl.String]
         if names and not text:
             values = frame.to_numpy(writable=True)
@@ -93,7 +96,7 @@ class Batch:
         return values
 
     def labels(self, name: str, missing: frozenset[str]) -> Labels:
-        column = self.frame.get_column(self.table.place(name)).fill_null(GAP)
+        column = self.column(name).fill_null(GAP)
         spellings = column.head(LIKELY_ROWS).unique().to_list()
         coded = column.cast(pl.Enum(spellings), strict=False)
         if coded.has_nulls():
@@ -106,19 +109,24 @@ class Batch:
         return Labels(list(levels), codes[coded.to_physical().to_numpy()])
 
     def text(self, name: str) -> NDArray[np.object_]:
-        return self.frame.get_column(self.table.place(name)).cast(pl.String).to_numpy()
+        return self.column(name).cast(pl.String).to_numpy()
 
     def error(self, name: str, row: int, problem: str) -> ValueError:
-        value = self.frame[row, self.table.place(name)]
+        value = self.column(name)[row]
         value = "" if value is None else str(value)
         return ValueError(
             f"{self.table.path}, column {name!r}, data row {self.start + self.places[row] + 1}: "
             f"{value[:60]!r} {problem}"
         )
 
+    def refuse(self, name: str, wrong: NDArray[np.bool_], problem: str) -> None:
+        """Raise the `error` of the first row that is `wrong`, if any is."""
+        if wrong.any():
+            raise self.error(name, int(wrong.argmax()), problem)
+
     def _bare(self, name: str) -> pl.Series:
         """A column without its sign, and with stored numbers spelled as the text around them."""
-        cells, sign = self.frame.get_column(self.table.place(name)), self.table.profile(name).sign
+        cells, sign = self.column(name), self.table.profile(name).sign
         if self.table.decimal == "," and self.table.place(name) in self.table.typed:
             cells = cells.str.replace(r"^(-?\d+)\.(\d+(e.+)?)$", "${1},${2}")
         return without_sign(cells, sign) if sign else cells
@@ -138,7 +146,7 @@ class Batch:
         return None if self.table.decimal else next(iter(unsure), None)
 
     def _not_a_number(self, name: str, row: int) -> ValueError:
-        text = plain_text(pl.lit(self.frame[row, self.table.place(name)]))
+        text = plain_text(pl.lit(self.column(name)[row]))
         value, sign = pl.select(unsigned(text), sign=text.str.extract(SIGN, 0)).row(0)
         usual = self.table.profile(name).sign
         if re.fullmatch(r"[-+]?\d[\d.,]*", value):

@@ -63,8 +63,8 @@ def choose_columns(
     models: Sequence[Inherited] = (),
 ) -> Columns:
     """The columns that every table and summary has, spelt as in the first table."""
-    offers = {str(table.path): table.names for table in tables}
-    offers |= {name: [*own.numbers, *own.categories] for name, own in summaries.items()}
+    offers: dict[str, Sequence[str]] = {str(table.path): table.names for table in tables}
+    offers |= {name: own.names for name, own in summaries.items()}
     known = {fold(name): name for names in reversed(offers.values()) for name in names}
     roles = replace(
         roles,
@@ -77,7 +77,7 @@ def choose_columns(
         for name in roles.reserved:
             table.place(name)
     inherited = [columns_of(model.terms(candidates)) for model in models]
-    needed = [name for own in inherited for name in (*own.numbers, *own.categories)]
+    needed = [name for own in inherited for name in own.names]
     absent = _absent(candidates, offers, insist=bool(roles.features))
     _absent(needed, offers, insist=True)
     # A summary is already encoded, so it settles the kind of its columns.
@@ -85,7 +85,7 @@ def choose_columns(
     settled |= {fold(name): CATEGORY for own in summaries.values() for name in own.categories}
     settled |= dict.fromkeys(map(fold, roles.categorical), CATEGORY)
     for own in inherited:  # and so does an existing model
-        for name in (*own.numbers, *own.categories):
+        for name in own.names:
             is_category = name in own.categories or _holds_truths([t.profile(name) for t in tables])
             kind = CATEGORY if is_category else NUMBER
             if settled.setdefault(fold(name), kind) != kind:

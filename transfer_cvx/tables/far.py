@@ -11,8 +11,8 @@ from transfer_cvx.data.ranges import likely_range, union
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.groups.fit import GroupFit
 
-# A number is far if it passes the range that was seen by MARGIN + FEW / rows of its width.
-MARGIN, FEW = 0.5, 20.0
+# A number is far if it passes the range that was seen by MARGIN + SLACK_ROWS / rows of its width.
+MARGIN, SLACK_ROWS = 0.5, 20.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Limits:
             if ranges is not None and name in at:
                 ends[:, k] = ranges[:, at[name]]
         low, high = ends
-        margin = (high - low) * (MARGIN + FEW / max(rows, 1)) + 1e-6 * np.abs(high)
+        margin = (high - low) * (MARGIN + SLACK_ROWS / max(rows, 1)) + 1e-6 * np.abs(high)
         return cls(low - margin, high + margin)
 
     def passed(self, numbers: Array) -> NDArray[np.bool_]:

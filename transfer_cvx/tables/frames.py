@@ -52,7 +52,7 @@ def encode(
     with _for_python():
         table = Memory(frame)
         columns = choose_columns([table], {}, Roles(RESPONSE, categorical=tuple(declared)), models)
-        if not (used := {*columns.numbers, *columns.categories}):
+        if not (used := set(columns.names)):
             raise ValueError(f"No column of X can serve as a feature; left out: {columns.left_out}")
         batch = table.batch(columns.numbers)
         cells = batch.cells(columns)
@@ -86,7 +86,7 @@ def encode(
 def read_cells(X: Any, encoding: Encoding) -> Cells:
     """The columns that an encoding needs, found by name."""
     frame, columns = nw.from_native(X, eager_only=True), encoding.columns
-    wanted = {fold(name): name for name in (*columns.numbers, *columns.categories)}
+    wanted = {fold(name): name for name in columns.names}
     present = [name for name in frame.columns if fold(str(name)) in wanted]
     if lacking := wanted.keys() - {fold(str(name)) for name in present}:
         raise ValueError(

@@ -11,7 +11,7 @@ from transfer_cvx.tables.profile import Profile
 from transfer_cvx.tables.text import label, label_order
 
 # An identifier with fewer values than this, or with more rows to each, can serve as a category.
-MANY_GROUPS, FEW_ROWS = 20, 30
+MANY_GROUPS, ROWS_PER_GROUP = 20, 30
 # Fewer repeats than this share of the rows are slips in a column that numbers the rows.
 REPEATS = 0.01
 
@@ -19,7 +19,7 @@ REPEATS = 0.01
 def holds_groups(profiles: Sequence[Profile], is_category: bool) -> bool:
     """Whether an identifier's values repeat, yet are too many to be learnt one by one."""
     most = max(profiles, key=lambda profile: profile.filled)
-    scattered = most.distinct > MANY_GROUPS and most.filled <= FEW_ROWS * most.distinct
+    scattered = most.distinct > MANY_GROUPS and most.filled <= ROWS_PER_GROUP * most.distinct
     repeats = any(profile.distinct < (1 - REPEATS) * profile.filled for profile in profiles)
     return repeats and (scattered or not is_category)
 

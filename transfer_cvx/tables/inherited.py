@@ -33,7 +33,7 @@ class Inherited:
         """As `terms`, with each category that is among those `found` spelt as it is there."""
         columns, spelt = columns_of(found), {_key(term): term for term in found}
         terms, categories = [], set(columns.categories)
-        for term in self.terms([*columns.numbers, *columns.categories]):
+        for term in self.terms(columns.names):
             # A plain name on a column of true and false stands for true.
             truth = term.level is None and term.column in categories
             wanted = Term(term.column, "true") if truth else term

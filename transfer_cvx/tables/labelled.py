@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Columns
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.batches import Batch, batches
@@ -54,9 +55,7 @@ def labelled(
                 continue
             if batch.expected * len(columns.numbers) > WIDE_CELLS:  # sure to need moments
                 check_limit(len(columns.numbers))
-            weights = batch.numbers([weight])[:, 0] if weight else None
-            if weight and weights is not None and (weights < 0).any():
-                raise batch.error(weight, int((weights < 0).argmax()), "is a negative weight")
+            weights = _weights(batch, weight) if weight else None
             groups = batch.text(str(columns.group)) if grouped else None
             rows = Rows(batch.cells(columns), outcome.read(batch), weights, groups)
             if exposure:
@@ -69,11 +68,19 @@ def labelled(
         _refuse_totals(table, totals.found())
 
 
+def _weights(batch: Batch, name: str) -> Array:
+    weights = batch.numbers([name])[:, 0]
+    batch.refuse(name, weights < 0, "is a negative weight")
+    return weights
+
+
 def _timed(rows: Rows, batch: Batch, times: Times) -> Rows:
     values = times.read(batch)
-    if (gaps := np.isnan(values) & usable(rows)).any():
-        problem = "is a missing time; fill it in, or remove the row"
-        raise batch.error(times.name, int(gaps.argmax()), problem)
+    batch.refuse(
+        times.name,
+        np.isnan(values) & usable(rows),
+        "is a missing time; fill it in, or remove the row",
+    )
     return rows._replace(sample_time=values)
 
 

@@ -57,9 +57,11 @@ class Outcome:
         """The rows with log y, if that was asked for. y must then be positive where `used`."""
         if not self.log_y:
             return rows
-        if (wrong := (rows.y <= 0) & used).any():
-            problem = "has no logarithm; remove the row, or use --family poisson, not --log-y"
-            raise batch.error(self.column, int(wrong.argmax()), problem)
+        batch.refuse(
+            self.column,
+            (rows.y <= 0) & used,
+            "has no logarithm; remove the row, or use --family poisson, not --log-y",
+        )
         return rows._replace(y=np.log(np.where(rows.y > 0, rows.y, np.nan)))
 
     def read(self, batch: Batch) -> Array:
@@ -67,9 +69,9 @@ class Outcome:
         if self.family == "binomial":
             return self._codes(batch)
         y = batch.numbers([self.column])[:, 0]
-        if self.family == "poisson" and (y < 0).any():
+        if self.family == "poisson":
             problem = "is negative; --family poisson needs counts of at least 0"
-            raise batch.error(self.column, int((y < 0).argmax()), problem)
+            batch.refuse(self.column, y < 0, problem)
         self.zero_or_one = self.zero_or_one and bool(np.all((y == 0) | (y == 1) | np.isnan(y)))
         return y
 
@@ -150,9 +152,9 @@ class Outcome:
 def read_exposures(batch: Batch, name: str, needed: Any) -> Array:
     """A column of exposures, which must be positive in the `needed` rows."""
     values = batch.numbers([name])[:, 0]
-    if (wrong := ~(values > 0) & needed).any():
-        problem = "is not a positive exposure; correct it, or remove the row"
-        raise batch.error(name, int(wrong.argmax()), problem)
+    batch.refuse(
+        name, ~(values > 0) & needed, "is not a positive exposure; correct it, or remove the row"
+    )
     return values
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.containers import beside
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
@@ -71,6 +71,5 @@ class Outside:
             places = [data.n_features] * k
             scatter = np.insert(np.insert(data.scatter, places, 0, axis=0), places, 0, axis=1)
             return replace(data, mean=np.insert(data.mean, places, mean), scatter=scatter)
-        parts = [data.X, own if is_target else np.tile(mean, (len(data.y), 1))]
-        thin = sparse.issparse(data.X)
-        return data._replace(X=sparse.hstack(parts, format="csr") if thin else np.hstack(parts))
+        columns = own if is_target else np.tile(mean, (len(data.y), 1))
+        return data._replace(X=beside(data.X, [columns]))

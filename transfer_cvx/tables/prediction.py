@@ -53,7 +53,7 @@ class Predicted:
         return added.with_columns(far=blank.scatter(found["row"], found["name"]))
 
 
-class Predictor:
+class TablePredictor:
     """A model file, ready for tables whose columns are matched to its own by name.
 
     `domain` is the column of domains, for a model of every domain, and `exposure` that of a
@@ -109,8 +109,11 @@ class Predictor:
         return f"the probability of {(self._classes or (0, 1))[1]!r}" if self._family else None
 
     def open(self, path: Path, options: ReadOptions) -> Table:
-        wanted = [*self.encoding.columns.numbers, *self.encoding.columns.categories]
-        wanted += [*self.outside, *([self.domain] if self.domain else [])]
+        wanted = [
+            *self.encoding.columns.names,
+            *self.outside,
+            *([self.domain] if self.domain else []),
+        ]
         table = Table(path, wanted, options)
         for name in wanted:
             table.place(name)
@@ -131,10 +134,9 @@ class Predictor:
 
     def _first_column(self, table: Table) -> set[str]:
         """The known categories of the table's first column, which are not notes."""
-        known = (*self.encoding.terms, *self.encoding.baselines)
         if self.domain and table.place(self.domain) == "0":
             return set(self._places)
-        return {term.level for term in known if term.level and table.place(term.column) == "0"}
+        return {t.level for t in self.encoding.known if t.level and table.place(t.column) == "0"}
 
     def run(
         self, table: Table, level: float | None, progress: Progress = None
@@ -175,8 +177,7 @@ class Predictor:
         if self.exposure is None:
             return np.ones(batch.frame.height)
         values = batch.numbers([self.exposure])[:, 0]
-        if (negative := values < 0).any():
-            raise batch.error(self.exposure, int(negative.argmax()), "is a negative exposure")
+        batch.refuse(self.exposure, values < 0, "is a negative exposure")
         return values
 
     def _places_of(self, batch: Batch) -> Places:
@@ -232,7 +233,7 @@ def predict_table(
     ndarray of shape (n,), or with `level` (n, 3): the prediction, then its interval.
         A row that is a note has NaN.
     """
-    predictor = Predictor(model, domain, exposure)
+    predictor = TablePredictor(model, domain, exposure)
     parts = predictor.run(predictor.open(Path(table), options or ReadOptions()), level)
     values = np.vstack([np.zeros((0, 1 if level is None else 3)), *(p.values for p in parts)])
     return values[:, 0] if level is None else values

@@ -71,7 +71,7 @@ def profile_numbers(sample: pl.DataFrame, sentinels: Collection[float]) -> dict[
     }
 
 
-def _tally(sample: pl.DataFrame) -> pl.LazyFrame:
+def _distinct_cells(sample: pl.DataFrame) -> pl.LazyFrame:
     """Each distinct `value` of each column (`variable`), with its `len` and its plain `text`."""
     cells = sample.lazy().cast(pl.String).unpivot().drop_nulls().group_by("variable", "value").len()
     return cells.with_columns(text=plain_text(pl.col("value")))
@@ -81,7 +81,7 @@ def profile_text(sample: pl.DataFrame, missing: Collection[str]) -> dict[str, Pr
     if sample.is_empty():
         return {}
     text, count = pl.col("text"), pl.col("len")
-    marked = _tally(sample).with_columns(
+    marked = _distinct_cells(sample).with_columns(
         filled=~text.is_in(list(missing)), date=text.str.contains(DATE_LIKE)
     )
     filled, number, whole = pl.col("filled"), pl.col("number"), pl.col("whole")
@@ -120,7 +120,7 @@ def decimal_mark(sample: pl.DataFrame, delimiter: str | None) -> str | None:
             return "."
     text, count = pl.col("text"), pl.col("len")
     cells = (
-        _tally(sample)
+        _distinct_cells(sample)
         .filter(text.str.contains(r"\d"))
         .with_columns(unsigned(text).str.strip_chars("()"))
     )

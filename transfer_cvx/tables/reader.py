@@ -187,7 +187,7 @@ class Reader:
 
     def _choose(self, tables: Sequence[Table], summaries: Mapping[str, Columns]) -> Columns:
         columns = choose_columns(tables, summaries, self.roles, self._inherited)
-        if not (columns.numbers or columns.categories):
+        if not columns.names:
             besides = " besides the predictions" * bool(self.roles.predictions)
             raise ValueError(
                 f"no column{besides} can serve as a feature; left out: {columns.left_out}"
@@ -262,7 +262,7 @@ class Reader:
         first: Table,
         reread: Reread,
     ) -> Study:
-        used = {*columns.numbers, *columns.categories}
+        used = set(columns.names)
         order = [name for name in first.names if name in used]
         domains |= reconcile(domains)
         chosen = order if self.roles.features else ()
@@ -335,7 +335,7 @@ def _distinct_files(names: Sequence[str]) -> list[list[Path]]:
 
 def _adopt(summary: Summary, columns: Columns, name: str) -> EncodedDomain:
     """A summary's terms, under the study's spelling of the columns."""
-    spelt = {fold(column): column for column in (*columns.numbers, *columns.categories)}
+    spelt = {fold(column): column for column in columns.names}
     terms = tuple(Term(spelt.get(fold(t.column), t.column), t.level) for t in summary.terms)
     if clash := set(columns_of(terms).numbers).intersection(columns.categories):
         raise ValueError(

@@ -32,7 +32,7 @@ class Times:
     def read(self, batch: Batch) -> Array:
         """Numbers as they are, and dates in microseconds since 1970; NaN where missing."""
         profile = batch.table.profile(self.name)
-        cells = batch.frame.get_column(batch.table.place(self.name))
+        cells = batch.column(self.name)
         if cells.dtype != pl.String or profile.is_numeric:
             return batch.numbers([self.name])[:, 0]
         spellings = cells.drop_nulls().unique(maintain_order=True)
@@ -68,7 +68,7 @@ class Times:
 def _find_order(table: Table, name: str) -> bool | None:
     """Whether the day comes first, by the first date in which it is over 12."""
     for batch in batches(table):
-        cells = batch.frame.get_column(table.place(name)).str.strip_chars()
+        cells = batch.column(name).str.strip_chars()
         first, second = (cells.str.extract(YEAR_LAST, at).cast(pl.Int8) > 12 for at in (1, 2))
         if (first ^ second).any():
             return bool(first.filter(first ^ second)[0])

@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.coefficients import Coefficients
+from transfer_cvx.data.containers import beside
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.existing.crossfit import cross_fit
 from transfer_cvx.estimators.existing.linear import as_published
-from transfer_cvx.estimators.existing.predictor import Predictor, beside
+from transfer_cvx.estimators.existing.predictor import Predictor
 
 
 def named_models(given: Any) -> dict[str, Any]:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import read_block
 from transfer_cvx.data.family import BINOMIAL, Family
 from transfer_cvx.data.frames import as_frame
 
@@ -42,6 +40,20 @@ class Predictor:
         return self.family.linear_predictor(mean) if self.family else mean
 
 
+@dataclass(frozen=True)
+class Column:
+    """A model whose predictions are a column of X."""
+
+    name: str
+
+    def __call__(self, X: Any) -> Array:
+        from transfer_cvx.tables.frames import read_numbers
+
+        if as_frame(X) is None:
+            raise ValueError(f"This model adjusts the column {self.name!r}; give a data frame.")
+        return read_numbers(X, self.name)
+
+
 def event_place(model: Any, event: Any) -> int:
     """Which of a classifier's two classes is the event. Those of 0 and 1 stand for no and yes."""
     classes = np.asarray(model.classes_).tolist()
@@ -62,15 +74,6 @@ def _own_columns(model: Any, X: Any) -> Any:
     if lacking := [name for name in names if name not in frame.columns]:
         raise ValueError(f"X lacks the source model's columns {lacking}; add or rename them.")
     return frame[names].to_native()
-
-
-def beside(X: Any, columns: Sequence[Array]) -> Any:
-    """The checked features `X`, then these columns."""
-    if not columns:
-        return X
-    if sparse.issparse(X):
-        return sparse.hstack([X, np.column_stack(columns)], format="csr")
-    return np.column_stack([read_block(X, slice(0, X.shape[0])), *columns])
 
 
 def _checked(predictions: Any, X: Any) -> Array:

@@ -1,13 +1,11 @@
-"""What the encoding of a frame takes from `source_model`, and what a loaded model reads in one."""
+"""What the encoding of a frame takes from `source_model`."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from transfer_cvx._typing import Array
 from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.encoding import Encoding
-from transfer_cvx.data.frames import as_frame
 from transfer_cvx.estimators.frames import is_encoded
 from transfer_cvx.linear.fit import Fit
 
@@ -38,17 +36,3 @@ def respelt(model: Any, features: "Inherited", encoding: Encoding) -> Any:
     twin = copy(model)
     twin.result_ = replace(model.result_, feature_names=names)
     return twin
-
-
-@dataclass(frozen=True)
-class Column:
-    """A model whose predictions are a column of X."""
-
-    name: str
-
-    def __call__(self, X: Any) -> Array:
-        from transfer_cvx.tables.frames import read_numbers
-
-        if as_frame(X) is None:
-            raise ValueError(f"This model adjusts the column {self.name!r}; give a data frame.")
-        return read_numbers(X, self.name)
