@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from transfer_cvx.tables.columns import Roles
+from transfer_cvx.tables.features.columns import Roles
+from transfer_cvx.tables.files.table import ReadOptions
 from transfer_cvx.tables.reader import Reader
-from transfer_cvx.tables.reading import ReadOptions
 
 
 def houses(rows, seed, shift=0.0):

@@ -25,10 +25,10 @@ _HOMES = {
     "TransferRegressor": "estimators.regressor",
     "load_flights": "datasets",
     "load_model": "estimators.saving",
-    "load_moments": "tables.saving",
+    "load_moments": "tables.saved.saving",
     "load_weather": "datasets",
     "save_model": "estimators.saving",
-    "save_moments": "tables.saving",
+    "save_moments": "tables.saved.saving",
     "select_from_losses": "estimators.selection",
     "select_from_models": "estimators.selection",
 }
@@ -61,8 +61,8 @@ if TYPE_CHECKING:
     from transfer_cvx.geometry.constraints import SumTo as SumTo
     from transfer_cvx.geometry.ellipsoid import Ellipsoid as Ellipsoid
     from transfer_cvx.linear.calibration import PaperConstants as PaperConstants
-    from transfer_cvx.tables.saving import load_moments as load_moments
-    from transfer_cvx.tables.saving import save_moments as save_moments
+    from transfer_cvx.tables.saved.saving import load_moments as load_moments
+    from transfer_cvx.tables.saved.saving import save_moments as save_moments
 else:
     __all__ = list(_HOMES)
 

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from tests.files_support import encoded, houses, reader, write
 from transfer_cvx import GroupTransferRegressor, Moments, TransferRegressor, save_model
-from transfer_cvx.tables import fitting, tally
+from transfer_cvx.tables import fitting
+from transfer_cvx.tables.features import tally
 
 FIT = "fit all.csv --domain store --every-domain --y price"
 COLUMNS = ["prediction", "prediction_lower", "prediction_upper"]
@@ -89,7 +90,7 @@ def test_short_domains_of_many_categories_stay_sparse_rows(run):
 def test_long_domains_share_one_allowance_of_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(tally, "TARGET_CELLS", 1000)
     path = write(stores(3, 150).sort_values("store"), tmp_path / "all.csv")
-    monkeypatch.setattr("transfer_cvx.tables.delimited.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("transfer_cvx.tables.files.delimited.BLOCK_BYTES", 2000)
     study = reader(domain="store").together([path], None)
     assert isinstance(study.domains["2"].data, Moments)
 

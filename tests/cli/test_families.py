@@ -14,7 +14,8 @@ from transfer_cvx import (
     load_moments,
 )
 from transfer_cvx.data import probe
-from transfer_cvx.tables import delimited, tally
+from transfer_cvx.tables.features import tally
+from transfer_cvx.tables.files import delimited
 from transfer_cvx.tables.prediction import predict_table
 
 SOURCE, TARGET = outcomes(1200, 1), outcomes(40, 2)

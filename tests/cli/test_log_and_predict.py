@@ -9,7 +9,7 @@ import pytest
 
 from transfer_cvx import TransferRegressor, load_model, save_model
 from transfer_cvx.cli.main import main
-from transfer_cvx.tables import typed_export
+from transfer_cvx.tables.files import typed_export
 
 FIT = "fit --source old.csv --target new.csv --y price -o model.json"
 

@@ -25,7 +25,7 @@ from transfer_cvx import (
     save_moments,
 )
 from transfer_cvx.cli.main import main
-from transfer_cvx.tables.documents import VERSION
+from transfer_cvx.tables.saved.documents import VERSION
 
 FIXTURES = Path(__file__).resolve().with_name("fixtures")
 SOURCE, TARGET = houses(100, 1), houses(20, 2)

@@ -9,9 +9,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from transfer_cvx.tables import decoding, delimited
-from transfer_cvx.tables.batches import batches
-from transfer_cvx.tables.reading import ReadOptions, Table
+from transfer_cvx.tables.files import decoding, delimited
+from transfer_cvx.tables.files.batches import batches
+from transfer_cvx.tables.files.table import ReadOptions, Table
 
 PLAIN = "x,y\n1,10\n2,20\n3,30\n"
 WHOLE = "1;2\n" * 200

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from transfer_cvx.cli.main import main
-from transfer_cvx.tables.export import _defused
-from transfer_cvx.tables.output import spreadsheet_safe, write_text
-from transfer_cvx.tables.reading import ReadOptions, Table
+from transfer_cvx.tables.files.export import _defused
+from transfer_cvx.tables.files.output import spreadsheet_safe, write_text
+from transfer_cvx.tables.files.table import ReadOptions, Table
 
 
 def cells(path):

@@ -1,6 +1,6 @@
 import pytest
 
-from transfer_cvx.tables.output import atomic_path, check_output, write_text
+from transfer_cvx.tables.files.output import atomic_path, check_output, write_text
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.files_support import assert_same_moments, houses, reader
 from transfer_cvx import Moments
-from transfer_cvx.tables import delimited
-from transfer_cvx.tables.reading import ReadOptions
+from transfer_cvx.tables.files import delimited
+from transfer_cvx.tables.files.table import ReadOptions
 
 TABLE = houses(60, 0)
 CLEAN = TABLE.to_csv(index=False)

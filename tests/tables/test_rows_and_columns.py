@@ -9,11 +9,11 @@ import pytest
 from tests.files_support import houses, names, reader, study_of, write
 from tests.tables.saved_files import FIXTURES
 from transfer_cvx.cli.main import main
-from transfer_cvx.tables.columns import Roles
+from transfer_cvx.tables.features.columns import Roles
+from transfer_cvx.tables.files.table import ReadOptions
+from transfer_cvx.tables.files.totals import Totals
 from transfer_cvx.tables.prediction import predict_table
 from transfer_cvx.tables.reader import Reader
-from transfer_cvx.tables.reading import ReadOptions
-from transfer_cvx.tables.totals import Totals
 
 SOURCE, TARGET = houses(120, 1), houses(24, 2)
 FEATURES = ["area", "slope", "city=bergen", "city=new york"]

@@ -21,10 +21,10 @@ from transfer_cvx import (
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.tables.documents import VERSION
 from transfer_cvx.tables.prediction import predict_table
-from transfer_cvx.tables.saving import read_summary, write_summary
-from transfer_cvx.tables.schema import KEYS, PARAMETERS
+from transfer_cvx.tables.saved.documents import VERSION
+from transfer_cvx.tables.saved.saving import read_summary, write_summary
+from transfer_cvx.tables.saved.schema import KEYS, PARAMETERS
 
 MODELS = ["command", *CASES]
 FILES = [*MODELS, "command-moments", "python-moments"]

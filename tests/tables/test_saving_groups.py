@@ -10,7 +10,7 @@ import pytest
 
 from tests.tables.saved_files import FIXTURES, fit_groups, observe_groups
 from transfer_cvx import load_model, save_model
-from transfer_cvx.tables.group_schema import KEYS
+from transfer_cvx.tables.saved.group_schema import KEYS
 
 SAVED = FIXTURES / "v2/groups.json"
 LABELS = [True, 2, 2**70, 2.5, "2", b"2", Decimal("3.10"), UUID(int=5), ("a", 1, (None,))]

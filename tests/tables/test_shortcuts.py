@@ -6,10 +6,10 @@ import pytest
 
 from transfer_cvx.data.cells import GAP, Cells, Columns, Labels
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.tables.outline import Outline
-from transfer_cvx.tables.profile import decimal_mark, profile_numbers, profile_text
-from transfer_cvx.tables.tally import Tally
-from transfer_cvx.tables.text import MISSING
+from transfer_cvx.tables.features.outline import Outline
+from transfer_cvx.tables.features.tally import Tally
+from transfer_cvx.tables.files.profile import decimal_mark, profile_numbers, profile_text
+from transfer_cvx.tables.files.text import MISSING
 
 
 def test_numbers_have_the_profile_of_their_text():

@@ -10,7 +10,7 @@ from tests.files_support import encoded, houses, names, reader, study_of, write
 from transfer_cvx import Moments
 from transfer_cvx.cli.main import main
 from transfer_cvx.data import probe
-from transfer_cvx.tables import delimited
+from transfer_cvx.tables.files import delimited
 
 SOURCE, TARGET = houses(400, 1), houses(40, 2)
 DAYS = pd.Series(pd.date_range("2023-12-20", periods=40))

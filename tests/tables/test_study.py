@@ -7,8 +7,10 @@ import pytest
 from tests.files_support import assert_same_moments, encoded, houses, names, reader, study_of, write
 from transfer_cvx import Moments, Rows
 from transfer_cvx.data.containers import MAX_FEATURES
-from transfer_cvx.tables import delimited, domain, labelled, tally
-from transfer_cvx.tables.saving import write_summary
+from transfer_cvx.tables import labelled
+from transfer_cvx.tables.features import domain, tally
+from transfer_cvx.tables.files import delimited
+from transfer_cvx.tables.saved.saving import write_summary
 
 SOURCE, TARGET = houses(400, 1), houses(40, 2)
 FEATURES = list(encoded(TARGET))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from transfer_cvx.bench.cells import Cell, Trial, cell_of, grouped
 from transfer_cvx.bench.tables import render_text
-from transfer_cvx.tables.output import spreadsheet_safe
+from transfer_cvx.tables.files.output import spreadsheet_safe
 
 
 @dataclass(frozen=True, repr=False)

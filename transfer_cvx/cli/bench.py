@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from joblib import cpu_count
 
     from transfer_cvx import bench
-    from transfer_cvx.tables.output import check_output, write_text
+    from transfer_cvx.tables.files.output import check_output, write_text
 
     outputs = [path for path in (args.csv, args.report) if path]
     for path in outputs:

@@ -35,7 +35,7 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.bench.verdict import footnotes, recommendation, score_tables, verdict
     from transfer_cvx.cli.comparison import SPLITS, learning_curve
-    from transfer_cvx.tables.output import write_text
+    from transfer_cvx.tables.files.output import write_text
 
     if any(options.existing(args)):
         raise ValueError("compare needs a source's rows; only fit takes an existing model")

@@ -16,7 +16,7 @@ from transfer_cvx.bench.verdict import RIVALS
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.linear.route import may_be_wide
-from transfer_cvx.tables.domain import EncodedDomain
+from transfer_cvx.tables.features.domain import EncodedDomain
 from transfer_cvx.tables.study import Study
 
 MIN_ROWS = 5

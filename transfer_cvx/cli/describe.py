@@ -10,7 +10,7 @@ from transfer_cvx._text import printable
 
 if TYPE_CHECKING:
     from transfer_cvx._typing import Array
-    from transfer_cvx.tables.domain import Counts, EncodedDomain
+    from transfer_cvx.tables.features.domain import Counts, EncodedDomain
     from transfer_cvx.tables.study import Study
 
 MAX_LISTED = 20
@@ -40,7 +40,7 @@ def counts_line(name: str, counts: "Counts") -> str:
 
 
 def total_line(name: str, domains: Iterable["EncodedDomain"]) -> str:
-    from transfer_cvx.tables.domain import Counts
+    from transfer_cvx.tables.features.domain import Counts
 
     each = [astuple(domain.counts) for domain in domains]
     return counts_line(f"{name} ({len(each):,})", Counts(*map(sum, zip(*each, strict=True))))

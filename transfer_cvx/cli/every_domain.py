@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.tables.fitting import fit_every_domain
-    from transfer_cvx.tables.saving import write_model
+    from transfer_cvx.tables.saved.saving import write_model
 
     _check_options(args)
     with options.working_on(args.files, args.output) as progress:

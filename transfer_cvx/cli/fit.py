@@ -47,8 +47,8 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.linear.summary import FitSummary
     from transfer_cvx.tables.fitting import fit_study
-    from transfer_cvx.tables.saving import write_model
-    from transfer_cvx.tables.schema import NOT_SAVED
+    from transfer_cvx.tables.saved.saving import write_model
+    from transfer_cvx.tables.saved.schema import NOT_SAVED
 
     if args.report:
         fit_report.check(args)

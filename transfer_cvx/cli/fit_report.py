@@ -27,7 +27,7 @@ def check(args: argparse.Namespace) -> None:
 def write(path: str, study: "Study", parameters: dict[str, Any], summary: "FitSummary") -> None:
     from transfer_cvx.cli.cross_validation import HELD_OUT, cross_validate
     from transfer_cvx.report.fit_page import HeldOut, render_fit
-    from transfer_cvx.tables.output import write_text
+    from transfer_cvx.tables.files.output import write_text
 
     held_out: HeldOut | str
     try:

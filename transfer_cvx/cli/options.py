@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from transfer_cvx.tables.files.table import Progress, ReadOptions
     from transfer_cvx.tables.reader import Reader
-    from transfer_cvx.tables.reading import Progress, ReadOptions
     from transfer_cvx.tables.study import Study
 
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
@@ -122,15 +122,15 @@ def _bound(text: str) -> tuple[str, float, float]:
 
 
 def read_options(args: argparse.Namespace) -> "ReadOptions":
-    from transfer_cvx.tables.reading import ReadOptions
+    from transfer_cvx.tables.files.table import ReadOptions
 
     return ReadOptions(args.decimal, args.encoding, args.sheet, tuple(args.na))
 
 
 def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
-    from transfer_cvx.tables.columns import Roles
+    from transfer_cvx.tables.features.columns import Roles
+    from transfer_cvx.tables.files.table import find_files
     from transfer_cvx.tables.reader import Reader
-    from transfer_cvx.tables.reading import find_files
     from transfer_cvx.tables.source_models import read_source_model
 
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
@@ -156,9 +156,9 @@ def working_on(patterns: list[str], output: str | None) -> Iterator["Progress"]:
     """Check that the inputs exist and that `output` is safe to write, then show their progress."""
     from tqdm import tqdm
 
-    from transfer_cvx.tables.formats import split_sheet
-    from transfer_cvx.tables.output import check_output
-    from transfer_cvx.tables.reading import find_files
+    from transfer_cvx.tables.files.formats import split_sheet
+    from transfer_cvx.tables.files.output import check_output
+    from transfer_cvx.tables.files.table import find_files
 
     paths = [split_sheet(path)[0] for pattern in patterns for path in find_files(pattern)]
     if output is not None:
@@ -193,7 +193,7 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
 
 def parameters(args: argparse.Namespace, study: "Study") -> dict[str, Any]:
     """The arguments of the estimator, whichever the study's family."""
-    from transfer_cvx.tables.bounds import Bound, resolve_bounds
+    from transfer_cvx.tables.features.bounds import Bound, resolve_bounds
 
     bounds = [Bound(*bound) for bound in args.bounds]
     bounds += [Bound(name, lower=0) for names in args.positive for name in names or [None]]

@@ -49,9 +49,9 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transfer_cvx.tables.export import Export
+    from transfer_cvx.tables.files.export import Export
+    from transfer_cvx.tables.files.table import find_files
     from transfer_cvx.tables.prediction import TablePredictor
-    from transfer_cvx.tables.reading import find_files
 
     predictor = TablePredictor(args.model, args.domain, args.exposure)
     paths = [path for pattern in args.files for path in find_files(pattern)]

@@ -26,7 +26,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from transfer_cvx.tables.saving import write_summary
+    from transfer_cvx.tables.saved.saving import write_summary
 
     with options.working_on(args.files, args.output) as progress:
         reader = options.reader(args, progress)

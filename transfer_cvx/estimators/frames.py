@@ -107,8 +107,8 @@ class FrameMixin:
         return self
 
     def _encoded(self, given: Input, named: Named) -> Input:
-        from transfer_cvx.tables.frames import encode
-        from transfer_cvx.tables.inherited import Inherited
+        from transfer_cvx.tables.features.frames import encode
+        from transfer_cvx.tables.features.inherited import Inherited
 
         labels, n = given.labels, len(given.X)
         # All but the features is checked as it would be with numbers, before any work.
@@ -153,7 +153,7 @@ class FrameMixin:
             return check(X)
         columns, encoding = set(frame.columns), self.encoding_
         if encoding and not is_encoded(X, encoding):
-            from transfer_cvx.tables.frames import read_cells
+            from transfer_cvx.tables.features.frames import read_cells
 
             if not len(frame):
                 return np.zeros((0, len(encoding.terms)))

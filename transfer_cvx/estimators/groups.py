@@ -165,7 +165,7 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         for label, rows in rows_by_label(sample_domain, n).items():
             place = places[rows] = fit.place(label)
             if place == len(fit.labels) and fit.encoding:  # a command keeps labels as plain text
-                from transfer_cvx.tables import text
+                from transfer_cvx.tables.files import text
 
                 place = places[rows] = fit.place(text.label(str(label)))
             if place == len(fit.labels) and str(label) in known:

@@ -11,8 +11,8 @@ from transfer_cvx.estimators.likelihood import TransferLogisticRegression, Trans
 from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.groups import GroupFit
-from transfer_cvx.tables.output import FilePath
-from transfer_cvx.tables.saving import read_model, write_model
+from transfer_cvx.tables.files.output import FilePath
+from transfer_cvx.tables.saved.saving import read_model, write_model
 
 
 def save_model(model: LinearEstimator, path: FilePath) -> None:

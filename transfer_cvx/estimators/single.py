@@ -116,7 +116,7 @@ class OneTarget(LinearEstimator):
         """`source_model`, with features named as in the encoding of X."""
         if not (encoding := given.encoding):
             return self.source_model
-        from transfer_cvx.tables.inherited import Inherited
+        from transfer_cvx.tables.features.inherited import Inherited
 
         return each_model(
             lambda m: respelt(m, Inherited(*named_features(m, given.raw, self._family)), encoding),
@@ -156,7 +156,7 @@ class OneTarget(LinearEstimator):
     def _settings(self, domains: Domains, given: Input | None = None) -> Settings:
         bounds = self.bounds
         if bounds is not None:
-            from transfer_cvx.tables.bounds import by_position
+            from transfer_cvx.tables.features.bounds import by_position
 
             terms = terms_of(domains.feature_names, given.encoding if given else None)
             bounds = by_position(bounds, terms, given.left_out if given else {})

@@ -15,7 +15,7 @@ from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.linear.summary import FitSummary
 from transfer_cvx.report.fit_page import HeldOut, outcome_figure, render_fit
 from transfer_cvx.report.ranked import coefficient_figure, weight_figure
-from transfer_cvx.tables.output import FilePath, write_text
+from transfer_cvx.tables.files.output import FilePath, write_text
 
 
 def plot_coefficients(

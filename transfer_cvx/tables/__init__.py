@@ -1,1 +1,1 @@
-"""Tables on disk: reading them in batches, encoding them, and saving what was learnt."""
+"""From tables to a study and its fit, and from a saved model to predictions for a table."""

@@ -9,13 +9,13 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Columns
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.tables.batches import Batch, batches
-from transfer_cvx.tables.columns import Roles
-from transfer_cvx.tables.domain import WIDE_CELLS, check_limit, usable
+from transfer_cvx.tables.features.columns import Roles
+from transfer_cvx.tables.features.domain import WIDE_CELLS, check_limit, usable
+from transfer_cvx.tables.files.batches import Batch, batches
+from transfer_cvx.tables.files.table import Progress, Table
+from transfer_cvx.tables.files.times import Times
+from transfer_cvx.tables.files.totals import COLUMNS, Totals
 from transfer_cvx.tables.outcome import Outcome, read_exposures
-from transfer_cvx.tables.reading import Progress, Table
-from transfer_cvx.tables.times import Times
-from transfer_cvx.tables.totals import COLUMNS, Totals
 
 LISTED = 10
 

@@ -9,12 +9,12 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, meaning
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.tables.batches import Batch
-from transfer_cvx.tables.columns import FEW, Roles
-from transfer_cvx.tables.profile import Profile
-from transfer_cvx.tables.reading import Table
-from transfer_cvx.tables.schema import Summary
-from transfer_cvx.tables.text import label, meaning_of
+from transfer_cvx.tables.features.columns import FEW, Roles
+from transfer_cvx.tables.files.batches import Batch
+from transfer_cvx.tables.files.profile import Profile
+from transfer_cvx.tables.files.table import Table
+from transfer_cvx.tables.files.text import label, meaning_of
+from transfer_cvx.tables.saved.schema import Summary
 
 Classes = tuple[Any, ...]
 

@@ -12,7 +12,7 @@ from transfer_cvx.data.containers import beside
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.sample import Rows
-from transfer_cvx.tables.batches import Batch
+from transfer_cvx.tables.files.batches import Batch
 
 
 def linear_predictors(batch: Batch, names: Sequence[str], family: Family | None) -> Array:

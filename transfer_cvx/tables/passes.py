@@ -9,7 +9,7 @@ from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments, Work, Worked, merge, streamed
 from transfer_cvx.data.sample import Rows, Sample, take_rows
-from transfer_cvx.tables.domain import EncodedDomain, usable
+from transfer_cvx.tables.features.domain import EncodedDomain, usable
 
 Reread = Callable[[Collection[str]], Iterator[tuple[str, Rows]]]
 """Gives the batches of the named domains once more. Their X is `Cells`."""

@@ -14,13 +14,13 @@ from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import POISSON
 from transfer_cvx.linear.groups.fit import GroupFit, Places
-from transfer_cvx.tables.batches import Batch, batches
 from transfer_cvx.tables.far import Limits
-from transfer_cvx.tables.output import FilePath
+from transfer_cvx.tables.files.batches import Batch, batches
+from transfer_cvx.tables.files.output import FilePath
+from transfer_cvx.tables.files.table import Progress, ReadOptions, Table
+from transfer_cvx.tables.files.text import label
 from transfer_cvx.tables.outside import linear_predictors
-from transfer_cvx.tables.reading import Progress, ReadOptions, Table
-from transfer_cvx.tables.saving import read_model
-from transfer_cvx.tables.text import label
+from transfer_cvx.tables.saved.saving import read_model
 
 
 @dataclass(frozen=True)

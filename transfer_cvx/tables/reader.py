@@ -17,30 +17,30 @@ from transfer_cvx.data.labels import MAX_DOMAINS
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.ranges import ranges_of, union
 from transfer_cvx.data.sample import Rows, take_rows
-from transfer_cvx.tables.alignment import (
+from transfer_cvx.tables.features.alignment import (
     align,
     empty_columns,
     merged_spellings,
     reconcile,
     refilled,
 )
-from transfer_cvx.tables.batches import Batch
-from transfer_cvx.tables.columns import Roles, choose_columns
-from transfer_cvx.tables.domain import Counts, EncodedDomain, check_limit, usable
-from transfer_cvx.tables.formats import split_sheet
-from transfer_cvx.tables.inherited import Inherited
+from transfer_cvx.tables.features.columns import Roles, choose_columns
+from transfer_cvx.tables.features.domain import Counts, EncodedDomain, check_limit, usable
+from transfer_cvx.tables.features.inherited import Inherited
+from transfer_cvx.tables.features.tally import Tally
+from transfer_cvx.tables.files.batches import Batch
+from transfer_cvx.tables.files.formats import split_sheet
+from transfer_cvx.tables.files.table import Progress, ReadOptions, Table, find_files
+from transfer_cvx.tables.files.text import fold, label, label_order, suggest
+from transfer_cvx.tables.files.times import Times
 from transfer_cvx.tables.labelled import Findings, labelled
 from transfer_cvx.tables.outcome import Outcome
 from transfer_cvx.tables.outside import Outside
 from transfer_cvx.tables.passes import Reread, expanded
-from transfer_cvx.tables.reading import Progress, ReadOptions, Table, find_files
-from transfer_cvx.tables.saving import read_summary
-from transfer_cvx.tables.schema import Summary
+from transfer_cvx.tables.saved.saving import read_summary
+from transfer_cvx.tables.saved.schema import Summary
 from transfer_cvx.tables.source_models import SourceModel, is_document
 from transfer_cvx.tables.study import Study
-from transfer_cvx.tables.tally import Tally
-from transfer_cvx.tables.text import fold, label, label_order, suggest
-from transfer_cvx.tables.times import Times
 
 
 @dataclass(frozen=True)

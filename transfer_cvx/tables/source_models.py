@@ -12,12 +12,12 @@ from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.published import Published
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.tables.formats import split_sheet
-from transfer_cvx.tables.inherited import Inherited
-from transfer_cvx.tables.layout import is_number
-from transfer_cvx.tables.reading import ReadOptions, Table
-from transfer_cvx.tables.saving import read_model
-from transfer_cvx.tables.text import fold, meaning_of, parse_numbers
+from transfer_cvx.tables.features.inherited import Inherited
+from transfer_cvx.tables.files.formats import split_sheet
+from transfer_cvx.tables.files.layout import is_number
+from transfer_cvx.tables.files.table import ReadOptions, Table
+from transfer_cvx.tables.files.text import fold, meaning_of, parse_numbers
+from transfer_cvx.tables.saved.saving import read_model
 
 HEADINGS = ("name", "term", "feature", "variable", "coef", "coefficient", "estimate", "beta")
 INTERCEPT = re.compile(r"[\W_]*(intercept|const|constant|cons|bias|b0|beta_?0|β0)[\W_]*")

@@ -10,7 +10,7 @@ from transfer_cvx.estimators.frames import is_encoded
 from transfer_cvx.linear.fit import Fit
 
 if TYPE_CHECKING:
-    from transfer_cvx.tables.inherited import Inherited
+    from transfer_cvx.tables.features.inherited import Inherited
 
 
 def named_features(model: Any, X: Any, family: str) -> tuple[tuple[str, ...], Encoding | None]:

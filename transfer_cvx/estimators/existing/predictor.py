@@ -47,7 +47,7 @@ class Column:
     name: str
 
     def __call__(self, X: Any) -> Array:
-        from transfer_cvx.tables.frames import read_numbers
+        from transfer_cvx.tables.features.frames import read_numbers
 
         if as_frame(X) is None:
             raise ValueError(f"This model adjusts the column {self.name!r}; give a data frame.")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from transfer_cvx.tables.text import NUMBER_LIKE, WITH_UNIT, label, plain_text, unsigned
+from transfer_cvx.tables.files.text import NUMBER_LIKE, WITH_UNIT, label, plain_text, unsigned
 
 
 def find_notes(

@@ -12,11 +12,19 @@ from pathlib import Path
 import polars as pl
 from python_calamine import CalamineError
 
-from transfer_cvx.tables.delimited import Delimited
-from transfer_cvx.tables.formats import TYPED, UNREAD, WORKBOOKS, Typed, Workbook, scan, split_sheet
-from transfer_cvx.tables.grid import second_header
-from transfer_cvx.tables.profile import Profile, decimal_mark, profile_numbers, profile_text
-from transfer_cvx.tables.text import MISSING, fold, label, suggest
+from transfer_cvx.tables.files.delimited import Delimited
+from transfer_cvx.tables.files.formats import (
+    TYPED,
+    UNREAD,
+    WORKBOOKS,
+    Typed,
+    Workbook,
+    scan,
+    split_sheet,
+)
+from transfer_cvx.tables.files.grid import second_header
+from transfer_cvx.tables.files.profile import Profile, decimal_mark, profile_numbers, profile_text
+from transfer_cvx.tables.files.text import MISSING, fold, label, suggest
 
 Progress = Callable[[int], object] | None
 """Told, after each batch, how many more bytes of a file have been read."""

@@ -10,9 +10,9 @@ import polars as pl
 import polars.selectors as cs
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, frame_of, header_score, sample_rows
-from transfer_cvx.tables.periods import period_text
-from transfer_cvx.tables.text import fold, suggest
+from transfer_cvx.tables.files.grid import HEADER_SEARCH_ROWS, frame_of, header_score, sample_rows
+from transfer_cvx.tables.files.periods import period_text
+from transfer_cvx.tables.files.text import fold, suggest
 
 PARQUET = (".parquet", ".pq")
 FEATHER = (".feather", ".arrow", ".ipc")

@@ -8,11 +8,11 @@ from transfer_cvx.data.moments import Moments
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.tables.documents import Document, converter, read_document, write_document
-from transfer_cvx.tables.group_schema import groups_document, groups_from
-from transfer_cvx.tables.migration import migrate
-from transfer_cvx.tables.output import FilePath
-from transfer_cvx.tables.schema import Summary, model_document, model_from
+from transfer_cvx.tables.files.output import FilePath
+from transfer_cvx.tables.saved.documents import Document, converter, read_document, write_document
+from transfer_cvx.tables.saved.group_schema import groups_document, groups_from
+from transfer_cvx.tables.saved.migration import migrate
+from transfer_cvx.tables.saved.schema import Summary, model_document, model_from
 
 
 def save_moments(moments: Moments, path: FilePath) -> None:

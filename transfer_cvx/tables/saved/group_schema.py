@@ -9,8 +9,8 @@ from uuid import UUID
 import numpy as np
 
 from transfer_cvx.linear.groups.fit import Beliefs, GroupFit
-from transfer_cvx.tables.documents import Document, converter, declare, entry, number
-from transfer_cvx.tables.schema import check_sizes
+from transfer_cvx.tables.saved.documents import Document, converter, declare, entry, number
+from transfer_cvx.tables.saved.schema import check_sizes
 
 Label = NewType("Label", object)
 PARAMETERS = {"tau": float, "fit_intercept": bool}

@@ -10,10 +10,15 @@ from typing import Any
 
 import polars as pl
 
-from transfer_cvx.tables.formats import PARQUET, TYPED, UNREAD, WORKBOOKS, scan, split_sheet
-from transfer_cvx.tables.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
-from transfer_cvx.tables.reading import Table
-from transfer_cvx.tables.typed_export import check_sheet, with_types, write_parquet, write_workbook
+from transfer_cvx.tables.files.formats import PARQUET, TYPED, UNREAD, WORKBOOKS, scan, split_sheet
+from transfer_cvx.tables.files.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
+from transfer_cvx.tables.files.table import Table
+from transfer_cvx.tables.files.typed_export import (
+    check_sheet,
+    with_types,
+    write_parquet,
+    write_workbook,
+)
 
 
 class Export:

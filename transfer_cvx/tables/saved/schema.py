@@ -26,9 +26,9 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.posterior import LowRank, Posterior
-from transfer_cvx.tables.bounds import by_position
-from transfer_cvx.tables.documents import Document, converter, declare, entry, number
-from transfer_cvx.tables.domain import Counts
+from transfer_cvx.tables.features.bounds import by_position
+from transfer_cvx.tables.features.domain import Counts
+from transfer_cvx.tables.saved.documents import Document, converter, declare, entry, number
 
 # In place of the argument, so that refitting a loaded model fails rather than ignores it.
 NOT_SAVED = "not saved: set this argument again before refitting"

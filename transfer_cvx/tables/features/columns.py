@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 from transfer_cvx.data.cells import Columns
 from transfer_cvx.data.encoding import columns_of
-from transfer_cvx.tables.groups import holds_groups
-from transfer_cvx.tables.inherited import Inherited
-from transfer_cvx.tables.profile import Profile
-from transfer_cvx.tables.reading import Table
-from transfer_cvx.tables.text import fold, suggest
+from transfer_cvx.tables.features.groups import holds_groups
+from transfer_cvx.tables.features.inherited import Inherited
+from transfer_cvx.tables.files.profile import Profile
+from transfer_cvx.tables.files.table import Table
+from transfer_cvx.tables.files.text import fold, suggest
 
 MAX_CATEGORIES = 1_000
 FEW = 10

@@ -10,7 +10,7 @@ import cattrs
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.tables.output import FilePath, write_text
+from transfer_cvx.tables.files.output import FilePath, write_text
 
 VERSION = 2
 T = TypeVar("T")

@@ -8,9 +8,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from transfer_cvx.tables.batches import Batch
-from transfer_cvx.tables.formats import Typed
-from transfer_cvx.tables.reading import ReadOptions, Table
+from transfer_cvx.tables.files.batches import Batch
+from transfer_cvx.tables.files.formats import Typed
+from transfer_cvx.tables.files.table import ReadOptions, Table
 
 
 class Memory(Table):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 
-from transfer_cvx.tables.text import fold
+from transfer_cvx.tables.files.text import fold
 
 HEADER_SEARCH_ROWS = 100
 LETTER = re.compile(r"[^\W\d_](?<!\de(?=[-+]\d+$))")  # but not the e of an exponent

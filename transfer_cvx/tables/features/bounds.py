@@ -8,7 +8,7 @@ import numpy as np
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
-from transfer_cvx.tables.text import fold, suggest
+from transfer_cvx.tables.files.text import fold, suggest
 
 
 class Bound(NamedTuple):

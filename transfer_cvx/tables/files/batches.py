@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, WORDS, Cells, Columns, Labels
-from transfer_cvx.tables.notes import find_notes
-from transfer_cvx.tables.profile import decimal_mark
-from transfer_cvx.tables.reading import Progress, Table
-from transfer_cvx.tables.text import (
+from transfer_cvx.tables.files.notes import find_notes
+from transfer_cvx.tables.files.profile import decimal_mark
+from transfer_cvx.tables.files.table import Progress, Table
+from transfer_cvx.tables.files.text import (
     EITHER_MARK,
     SIGN,
     label,

@@ -9,11 +9,11 @@ import numpy as np
 from transfer_cvx.data.cells import GAP, Term, meaning
 from transfer_cvx.data.containers import CONSTANT
 from transfer_cvx.data.encoding import Encoding, places_by_column
-from transfer_cvx.tables.columns import FEW
-from transfer_cvx.tables.domain import EncodedDomain, check_categories
-from transfer_cvx.tables.inherited import Inherited
-from transfer_cvx.tables.outline import Outline
-from transfer_cvx.tables.text import meaning_of
+from transfer_cvx.tables.features.columns import FEW
+from transfer_cvx.tables.features.domain import EncodedDomain, check_categories
+from transfer_cvx.tables.features.inherited import Inherited
+from transfer_cvx.tables.features.outline import Outline
+from transfer_cvx.tables.files.text import meaning_of
 
 Domain = TypeVar("Domain", EncodedDomain, Outline)
 

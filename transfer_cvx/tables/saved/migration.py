@@ -17,7 +17,7 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.unweighed import Unweighed
-from transfer_cvx.tables.documents import Document, converter, entry
+from transfer_cvx.tables.saved.documents import Document, converter, entry
 
 # The commands saved only the arguments that they have options for, and used these for the rest.
 COMMAND_PARAMETERS = {

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from transfer_cvx.tables.grid import HEADER_SEARCH_ROWS, header_score
+from transfer_cvx.tables.files.grid import HEADER_SEARCH_ROWS, header_score
 
 DELIMITERS = ",;\t|"
 LOOK_ROWS = 1000

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from transfer_cvx.tables.blocks import Block, whole_rows
-from transfer_cvx.tables.decoding import encoding_of, utf8_chunks
-from transfer_cvx.tables.grid import frame_of, sample_rows
-from transfer_cvx.tables.layout import DELIMITERS, find_layout, is_number
+from transfer_cvx.tables.files.blocks import Block, whole_rows
+from transfer_cvx.tables.files.decoding import encoding_of, utf8_chunks
+from transfer_cvx.tables.files.grid import frame_of, sample_rows
+from transfer_cvx.tables.files.layout import DELIMITERS, find_layout, is_number
 
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from transfer_cvx.tables.text import (
+from transfer_cvx.tables.files.text import (
     DATE_LIKE,
     EITHER_MARK,
     NUMBER_LIKE,

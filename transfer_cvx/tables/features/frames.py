@@ -12,13 +12,13 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Cells, Term
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.labels import Index
-from transfer_cvx.tables.alignment import align, reconcile
-from transfer_cvx.tables.columns import Roles, choose_columns
-from transfer_cvx.tables.groups import number_groups
-from transfer_cvx.tables.inherited import Inherited
-from transfer_cvx.tables.memory import Memory, as_polars
-from transfer_cvx.tables.outline import Outline
-from transfer_cvx.tables.text import fold
+from transfer_cvx.tables.features.alignment import align, reconcile
+from transfer_cvx.tables.features.columns import Roles, choose_columns
+from transfer_cvx.tables.features.groups import number_groups
+from transfer_cvx.tables.features.inherited import Inherited
+from transfer_cvx.tables.features.outline import Outline
+from transfer_cvx.tables.files.memory import Memory, as_polars
+from transfer_cvx.tables.files.text import fold
 
 # Choosing columns needs a response to set aside, and a frame's own is given apart from it.
 RESPONSE = "(response)"

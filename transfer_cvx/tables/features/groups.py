@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx.data.labels import group_codes
-from transfer_cvx.tables.profile import Profile
-from transfer_cvx.tables.text import label, label_order
+from transfer_cvx.tables.files.profile import Profile
+from transfer_cvx.tables.files.text import label, label_order
 
 # An identifier with fewer values than this, or with more rows to each, can serve as a category.
 MANY_GROUPS, ROWS_PER_GROUP = 20, 30

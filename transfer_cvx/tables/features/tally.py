@@ -14,7 +14,7 @@ from transfer_cvx.data.probe import Probe, Thinning
 from transfer_cvx.data.sample import Rows, Sample, take_rows
 from transfer_cvx.data.sites import FEW_ROWS
 from transfer_cvx.linear.route import may_be_wide
-from transfer_cvx.tables.domain import (
+from transfer_cvx.tables.features.domain import (
     WIDE_CELLS,
     Counts,
     EncodedDomain,
@@ -23,7 +23,7 @@ from transfer_cvx.tables.domain import (
     mapped,
     usable,
 )
-from transfer_cvx.tables.groups import number_groups
+from transfer_cvx.tables.features.groups import number_groups
 
 TARGET_CELLS = 20_000_000  # a larger target is reduced to moments, as a source is
 # Under a likelihood, sources stay as rows up to this many numbers, which saves further passes.

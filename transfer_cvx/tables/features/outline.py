@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, Cells, Term
 from transfer_cvx.data.containers import CONSTANT, varies
-from transfer_cvx.tables.domain import Counts
+from transfer_cvx.tables.features.domain import Counts
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from transfer_cvx.data.cells import GAP, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
-from transfer_cvx.tables.text import fold, label, suggest
+from transfer_cvx.tables.files.text import fold, label, suggest
 
 
 @dataclass(frozen=True)

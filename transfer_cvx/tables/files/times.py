@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from transfer_cvx._typing import Array
-from transfer_cvx.tables.batches import Batch, batches
-from transfer_cvx.tables.reading import Table
+from transfer_cvx.tables.files.batches import Batch, batches
+from transfer_cvx.tables.files.table import Table
 
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 DAYS = ("%Y-%m-%d", "%y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%B-%Y", "%d-%B-%y")

@@ -1,0 +1,1 @@
+"""Files and frames as tables: opening them, reading their cells in batches, and writing them."""

@@ -1,0 +1,1 @@
+"""Model and moments files: their format, its older versions, and reading and writing them."""
