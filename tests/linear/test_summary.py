@@ -112,8 +112,9 @@ def test_a_share_is_set_apart_from_a_numeric_name():
 def test_a_wide_fit_lists_no_idle_features():
     assert sorted(summary(d=300, n=50, source=150, sparse=True).drivers) == [0, 1, 2]
     X, _, domain = draw(d=300, n=50, source=150)
-    noise = np.random.default_rng(1).normal(size=len(X))
-    assert "No one feature stands out" in tc.TransferRegressor().fit(X, noise, domain).summary()
+    for seed in range(6):
+        noise = np.random.default_rng(seed).normal(size=len(X))
+        assert "No one feature stands out" in tc.TransferRegressor().fit(X, noise, domain).summary()
 
 
 @pytest.mark.parametrize(

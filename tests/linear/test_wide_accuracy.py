@@ -112,7 +112,7 @@ def test_useless_sources_leave_it_as_good_as_the_lasso_on_the_target():
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name.startswith("dense")])
 def test_a_dense_truth_is_fitted_about_as_well_as_by_the_better_ridge(name):
     risk, target, pooled, predicted, _, largest = measure(SCENARIOS[name], 5, ridge)
-    assert largest >= 0.8  # of 40 coefficients, which at correlation 0.95 err together
+    assert largest >= 0.85
     assert risk < 1.1 * min(target, pooled)
     assert 0.9 < predicted < 0.985
 

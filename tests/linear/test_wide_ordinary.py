@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from transfer_cvx import SumTo, TransferRegressor
-from transfer_cvx.linear.wide import dense, fit
+from transfer_cvx.linear.wide import average, dense
 
 
 def table(seed, d, n, n_source=150):
@@ -70,7 +70,7 @@ def test_the_average_over_dense_departures_gains_on_spectra(monkeypatch):
         )
 
     with_them = error()
-    monkeypatch.setattr(fit, "departures", lambda stack, _: dense.departures(stack, []))
+    monkeypatch.setattr(average, "departures", lambda stack, _: dense.departures(stack, []))
     assert with_them < 0.95 * error()
 
 

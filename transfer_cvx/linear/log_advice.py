@@ -33,10 +33,17 @@ def calls_for_log(coef: Array, target: Sample) -> bool:
 
 
 def _nearer(z: Array, y: Array) -> bool:
-    """Whether  c exp(b z)  errs clearly less than a line does, in y's units."""
-    curve = np.exp(_fitted(z, np.log(y), 1))
-    error = y - curve * (y.mean() / curve.mean())
-    return bool(error.std() < MOST_ERROR * np.std(y - _fitted(z, y, 1)))
+    """Whether  c exp(b z)  is expected to err clearly less than a line does, in y's units.
+
+    A few large y would decide the errors seen. So y is taken to be  m(z) e,  with log m quadratic:
+
+        E (y - f)^2 = E m^2 var(e) + E (m - f)^2
+    """
+    curve, mean = (np.exp(_fitted(z, np.log(y), degree)) for degree in (1, 2))
+    noise = np.mean(mean**2) * np.var(y / mean) / np.mean(y / mean) ** 2
+    fits = curve * (mean.mean() / curve.mean()), _fitted(z, mean, 1)
+    of_curve, of_line = (math.sqrt(noise + np.var(mean - fit)) for fit in fits)
+    return of_curve < MOST_ERROR * of_line
 
 
 def _likelier(z: Array, y: Array) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.account import Account, Measured
+from transfer_cvx.linear.account import Account, Measured, Slopes
 from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
 from transfer_cvx.linear.differences import Differences
 from transfer_cvx.linear.display import Block, Shown, Table, figure
@@ -17,8 +17,9 @@ from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.log_advice import SUGGESTION
 
 DRIVERS = 8
-# A wide fit's drivers have this share of the strongest one's effect, and of y's spread.
-OF_STRONGEST, OF_SPREAD = 0.1, 0.05
+# A wide fit's drivers have this share of the strongest one's effect, and lie this many posterior
+# deviations from 0. The posterior, unlike the intervals, allows for the search among many features.
+OF_STRONGEST, DEVIATIONS = 0.1, 2.0
 # A ratio for one unit is unreadable if the feature's spread, or its coefficient, is this large.
 UNREADABLE = 10.0
 # A sentence names at most this many sources or features.
@@ -78,12 +79,11 @@ class FitSummary:
         """The places of the strongest features, by the size of coefficient x feature's spread.
 
         Those whose intervals exclude 0 come first, lest a large and doubtful one lead. In a wide
-        fit many do so by chance, so it goes by size alone, and leaves out the slight ones.
+        fit many do so by chance, so it has those that stand out, or else the strongest alone.
         """
         strength = self._strength
         if self._wide:
-            count = np.count_nonzero(strength >= max(OF_STRONGEST * strength.max(), OF_SPREAD))
-            return np.argsort(-strength, kind="stable")[: np.clip(count, 1, DRIVERS)].tolist()
+            return self._standing_out[:DRIVERS] or [int(strength.argmax())]
         ends = np.zeros((len(strength), 2)) if self.intervals is None else self.intervals
         doubtful = (ends[:, 0] <= 0) & (ends[:, 1] >= 0)
         return np.lexsort((-strength, doubtful))[:DRIVERS].tolist()
@@ -149,9 +149,8 @@ class FitSummary:
             last.insert(0, f"The model is of log {self.y}. It predicts the mean of {self.y}.")
         if detail:
             return Shown.of(*blocks, last, self.certificate.sentences())
-        if self._wide and self._strength.max() < OF_SPREAD:
-            slight = f"each moves {self.y} by under {OF_SPREAD:.0%} of its spread"
-            last.insert(0, f"No one feature stands out: {slight}.")
+        if self._wide and not self._standing_out:
+            last.insert(0, "No one feature stands out: among so many, chance could give this one.")
         count = len(self.names)
         more = f"all {count:,} coefficients" if count > len(self.drivers) else "the intercept"
         return Shown.of(*blocks, [*last, f"{how} adds {more}, the sets and the guarantee."])
@@ -183,6 +182,15 @@ class FitSummary:
     @property
     def _strength(self) -> Array:
         return abs(self.fit.coef / self.fit.frame.slope_unit)
+
+    @cached_property
+    def _standing_out(self) -> list[int]:
+        """The places of the features that are neither slight nor in doubt, strongest first."""
+        strength, fit = self._strength, self.fit
+        sure = abs(fit.coef) > DEVIATIONS * Slopes.of(fit.posterior, fit.frame).error
+        kept = sure & (strength >= OF_STRONGEST * strength.max())
+        order = np.argsort(-strength, kind="stable")
+        return order[kept[order]].tolist()
 
     @property
     def _source(self) -> str:

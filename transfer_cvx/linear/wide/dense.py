@@ -109,6 +109,12 @@ class Ridge:
         """A b."""
         return self.ridge * (self.precision * self.y) @ self.cross
 
+    @property
+    def variance(self) -> float:
+        """The mean of C's diagonal."""
+        freedom = np.sum(1 - self.noise * self.precision)
+        return self.ridge * float(1 - freedom / len(self.design.deviations))
+
     def uncertainty(self, target: Target) -> Array:
         """A C A',  with  C = ridge I - ridge^2 Z' P Z."""
         return self.ridge * (
@@ -189,7 +195,10 @@ class Departure:
     def each_left_free(self) -> Array:
         """Each slope's mean and variance, (2, d), had it no prior. With G the rows' covariance,
 
-        variance_j = 1 / a_j' G^-1 a_j        mean_j = b_j + variance_j a_j' G^-1 (y_0 - A b)
+            v_j = 1 / a_j' G^-1 a_j        mean_j = b_j + v_j a_j' G^-1 (y_0 - A b)
+
+        The variance is  v_j + c C_jj:  where b has spread a slope over correlated features, the
+        target's rows are predicted as well, and do not show the error.
         """
         target, rows = self.target, self.update.rows
         precision = self._weights.sum(axis=1) @ rows.precision
@@ -199,9 +208,11 @@ class Departure:
         seen = information > 1e-12 * max(np.max(information), TINY)
         inverse = 1 / np.where(seen, information, 1)
         mean = inverse * target.correlate(white @ (np.sqrt(precision) * rows.columns[:, 2]))
+        variance = self.noise * inverse
         if self.source:
             mean += self.source.slopes(self.source.y)
-        return np.array([mean, np.where(seen, self.noise * inverse, np.inf)])
+            variance += self.doubt * self.source.variance * self.noise / self.guess
+        return np.array([mean, np.where(seen, variance, np.inf)])
 
 
 def departures(stack: Stack, trusts: list[Array]) -> tuple[list[Departure], Array]:
