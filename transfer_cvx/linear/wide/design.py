@@ -94,7 +94,7 @@ class Design:
 
     def centre(self, rows: Array) -> Array:
         """Remove the intercepts:  (I - levels levels') rows."""
-        return rows - self.levels @ (self.levels.T @ rows)
+        return rows - self.levels @ (self._transposes[1] @ rows)
 
     def rows(self, raw: Array) -> Array:
         """Treat the first n rows of `raw` as the features are treated."""
@@ -110,7 +110,7 @@ class Design:
 
     def correlate(self, residual: Array) -> Array:
         """``Z.T @ residual``."""
-        return self.values.T @ (self.combine.T @ self.centre(residual))
+        return self.values.T @ self._uncombined(residual)
 
     def weight_along(self, basis: Basis, size: int) -> Array:
         """The mean sample weight of the rows that make up each of `size` basis vectors."""
@@ -129,7 +129,15 @@ class Design:
         """``values @ Z.T @ combinations``: every row's products with these combinations of Z's."""
         if self.kernel is None:
             return self.values @ self.correlate(combinations)
-        return self.kernel @ (self.combine.T @ self.centre(combinations))
+        return self.kernel @ self._uncombined(combinations)
+
+    def _uncombined(self, rows: Array) -> Array:
+        return self._transposes[0] @ self.centre(rows)
+
+    @cached_property
+    def _transposes(self) -> tuple[Matrix, Matrix]:
+        """Of `combine` and `levels`. Making a sparse one costs more than multiplying by it."""
+        return self.combine.T, self.levels.T
 
     @cached_property
     def spectrum(self) -> tuple[Array, Basis]:

@@ -15,7 +15,7 @@ from transfer_cvx.linear.wide.variances import VarianceGrid
 
 _SLABS = 6
 _SWEEPS = 40
-_SETTLED = 0.05  # the last step's squared length, in standard errors
+_SETTLED = 1e-3  # the last step's squared length, in standard errors
 _EXACT = 1e-10  # the least share of y's variance that is left to noise
 
 # Each group of atoms learns its own rate of large coefficients, from these prior counts.

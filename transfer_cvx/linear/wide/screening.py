@@ -14,6 +14,7 @@ _MOST = 400  # or where this many have entered
 _STEP = 0.7
 _STEPS = 25
 _NEAR = 0.8
+_TALL = 2  # with this many rows a column, the lasso is cheaper on the columns' products
 
 
 def shortlist(design: Design, y: Array) -> NDArray[np.intp]:
@@ -55,12 +56,15 @@ def _reaching(score: Array, level: float, most: int) -> NDArray[np.intp]:
 def _lasso(columns: Array, y: Array, penalty: float, start: Array) -> Array:
     """argmin over b of  |y - columns b|^2 / 2 + penalty |b|_1."""
     # Imported here, so that narrow fits from the command line do not wait for scikit-learn.
+    from sklearn import config_context
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import lasso_path
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
         # An unfinished lasso still gives a usable shortlist.
         warnings.simplefilter("ignore", ConvergenceWarning)
         options = {"precompute": False, "copy_X": False, "check_input": False, "tol": 1e-7}
+        if len(y) > _TALL * len(start):
+            options |= {"precompute": columns.T @ columns, "Xy": y @ columns}
         path = lasso_path(columns, y, alphas=[penalty / len(y)], coef_init=start, **options)
     return path[1][:, 0]

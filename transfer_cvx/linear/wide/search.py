@@ -10,7 +10,7 @@ from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_sha
 _FEWEST_ALONE = 5  # degrees of freedom; with fewer, a fit to the target alone is a guess
 # Two weightings are fitted once if they move less than this share of the sources' rows, and their
 # trust in the target, against the sources, is within this factor.
-_SAME, _SAME_TRUST = 0.1, 4.0
+_SAME, _SAME_TRUST = 0.05, 4.0
 _DROPPED = 0.02
 _VARIANCE_ROWS = 10  # a domain's error variance is shrunk to the pool's by this many rows
 _SIGNIFICANT = 2.0
