@@ -8,9 +8,7 @@ from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 
 _FEWEST_ALONE = 5  # degrees of freedom; with fewer, a fit to the target alone is a guess
-# Two weightings are fitted once if they move less than this share of the sources' rows, and their
-# trust in the target, against the sources, is within this factor.
-_SAME, _SAME_TRUST = 0.05, 4.0
+_SAME = 0.05  # weightings that move less than this share of the rows are fitted once
 _DROPPED = 0.02
 _VARIANCE_ROWS = 10  # a domain's error variance is shrunk to the pool's by this many rows
 _SIGNIFICANT = 2.0
@@ -50,18 +48,10 @@ def _including(
     if trust is None:
         return fits, priors
     for at, fit in enumerate(fits):
-        if _nearly_same(stack, fit.trust, trust):
+        moved = np.abs(row_shares(stack, fit.trust) - row_shares(stack, trust)).sum() / 2
+        if moved < _SAME and fit.trust[1:].any() == trust[1:].any():
             return fits, [*priors[:at], priors[at] + prior, *priors[at + 1 :]]
     return [*fits, fit_weighting(stack, trust)], [*priors, prior]
-
-
-def _nearly_same(stack: Stack, one: Array, other: Array) -> bool:
-    if not (one[1:].any() and other[1:].any()):
-        return bool(one[1:].any() == other[1:].any())
-    rows = np.array([one, other])[:, 1:] * stack.counts[1:]
-    shares = rows / rows.sum(axis=1, keepdims=True)
-    ratio = one[0] / one[1:].max() / (other[0] / other[1:].max())
-    return bool(np.ptp(shares, axis=0).sum() / 2 < _SAME and 1 / _SAME_TRUST < ratio < _SAME_TRUST)
 
 
 def _predicted_by_target(stack: Stack, fit: Weighting) -> Array:
