@@ -19,7 +19,7 @@ from transfer_cvx.linear.log_advice import SUGGESTION
 DRIVERS = 8
 # A wide fit's drivers have this share of the strongest one's effect, and lie this many posterior
 # deviations from 0. The posterior, unlike the intervals, allows for the search among many features.
-OF_STRONGEST, DEVIATIONS = 0.1, 2.0
+OF_STRONGEST, DEVIATIONS = 0.1, 2.5
 # A ratio for one unit is unreadable if the feature's spread, or its coefficient, is this large.
 UNREADABLE = 10.0
 # A sentence names at most this many sources or features.

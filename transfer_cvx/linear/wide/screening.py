@@ -63,8 +63,8 @@ def _lasso(columns: Array, y: Array, penalty: float, start: Array) -> Array:
     with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
         # An unfinished lasso still gives a usable shortlist.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        options = {"precompute": False, "copy_X": False, "check_input": False, "tol": 1e-7}
-        if len(y) > _TALL * len(start):
-            options |= {"precompute": columns.T @ columns, "Xy": y @ columns}
-        path = lasso_path(columns, y, alphas=[penalty / len(y)], coef_init=start, **options)
+        gram = columns.T @ columns if len(y) > _TALL * len(start) else False
+        options = {"copy_X": False, "check_input": False, "tol": 1e-7}
+        known = {"precompute": gram, "Xy": y @ columns, "coef_init": start}
+        path = lasso_path(columns, y, alphas=[penalty / len(y)], **known, **options)
     return path[1][:, 0]
