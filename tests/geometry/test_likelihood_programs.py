@@ -12,8 +12,16 @@ from transfer_cvx import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.data.family import BINOMIAL, POISSON
 from transfer_cvx.data.loss import QuadraticLoss, RowLoss
 from transfer_cvx.geometry.constraints import NormBall, hypothesis_class
-from transfer_cvx.geometry.likelihood import Problem, check, check_least, conic, least, path, solve
-from transfer_cvx.geometry.likelihood.problem import Solution
+from transfer_cvx.geometry.likelihood import (
+    LossProblem,
+    check,
+    check_least,
+    conic,
+    least,
+    path,
+    solve,
+)
+from transfer_cvx.geometry.likelihood.problem import LossSolution
 from transfer_cvx.geometry.solvers import SolverError
 
 BACK_ENDS = ["ecos", "scs", "clarabel"]
@@ -36,7 +44,7 @@ def programs(family, hypotheses=None, target="ordinary", summary=False):
         center = least(losses[1], None, [np.zeros(3)])
         losses[1] = QuadraticLoss(center, losses[1].derivatives(center)[1])
     bests = [least(loss, hypotheses, [np.zeros(3)]) for loss in losses]
-    apart = Problem(tuple(losses), tuple(bests), hypotheses, (0.2, 0.4))
+    apart = LossProblem(tuple(losses), tuple(bests), hypotheses, (0.2, 0.4))
     touch = solve(apart, "auto")
     bounds = 0.21 * touch.value, 0.42 * touch.value
     common = replace(apart, bounds=bounds, weights=(1, 1), inside=touch.point)
@@ -70,15 +78,15 @@ def test_the_check_refuses_a_feasible_point_that_is_not_the_best(hypotheses):
         right = path.solve(problem)
         toward = problem.bests[0] if problem.inside is None else problem.inside
         with pytest.raises(SolverError, match="above the bound"):
-            check(problem, Solution((9 * right.point + toward) / 10, right.prices))
+            check(problem, LossSolution((9 * right.point + toward) / 10, right.prices))
 
 
 def test_the_check_refuses_a_point_outside_a_set_or_the_class():
     touch, _, best = programs(POISSON)
     with pytest.raises(SolverError, match="excesses"):
-        check(best, Solution(best.bests[1], (0, 1)))
+        check(best, LossSolution(best.bests[1], (0, 1)))
     with pytest.raises(SolverError, match="constraints"):
-        check(replace(touch, hypotheses=POSITIVE), Solution(np.array([0, -0.1, 0]), (1, 1)))
+        check(replace(touch, hypotheses=POSITIVE), LossSolution(np.array([0, -0.1, 0]), (1, 1)))
 
 
 @pytest.mark.parametrize("hypotheses", [None, POSITIVE])

@@ -47,7 +47,8 @@ def best_fit(domains: Sequence[Domain], family: Family | None) -> Linear:
     """Least squares or maximum likelihood on all the domains' rows, with one intercept."""
     if family:
         return _most_likely(domains, family)
-    first, *others = (m.with_weight(m.effective_count) for m in map(moments_of, domains))
+    every = [replace(moments_of(domain), log_y=False) for domain in domains]  # all on one scale
+    first, *others = (moments.with_weight(moments.effective_count) for moments in every)
     moments = sum(others, first)
     frame = Frame.around(moments, None, intercept=True)
     return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))

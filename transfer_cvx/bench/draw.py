@@ -121,7 +121,7 @@ def relative_weights(rows: Rows) -> Array:
     return np.asarray(rows.sample_weight) / np.mean(rows.sample_weight)
 
 
-Method = Callable[[Draw], Any]
+Learner = Callable[[Draw], Any]
 """From a draw to a fitted model, which has `predict(X)`."""
 
 

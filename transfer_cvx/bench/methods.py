@@ -17,7 +17,7 @@ from transfer_cvx.bench.baselines import (
     with_indicator,
     with_offset,
 )
-from transfer_cvx.bench.draw import STRUCTURE, Draw, Method, sample_of
+from transfer_cvx.bench.draw import STRUCTURE, Draw, Learner, sample_of
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
@@ -78,7 +78,7 @@ def ridge_to_source(draw: Draw) -> Linear:
     return ridge(sample_of(draw.target), source_only(draw))
 
 
-def as_method(method: Any) -> Method:
+def as_method(method: Any) -> Learner:
     """A function of a draw as it is; an estimator is cloned and fitted with `sample_domain`."""
     return partial(_fit_estimator, method) if hasattr(method, "fit") else method
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.cells import REFERENCE, Case, Trial
-from transfer_cvx.bench.draw import Draw, Method, Scenario, Sweep
+from transfer_cvx.bench.draw import Draw, Learner, Scenario, Sweep
 from transfer_cvx.bench.methods import METHODS, as_method
 from transfer_cvx.bench.ratios import Contrast
 from transfer_cvx.bench.results import Results
@@ -113,7 +113,7 @@ def _run_draws(
     return trials
 
 
-def _attempt(trial: Trial, method: Method, draw: Draw) -> tuple[Trial, Array | None]:
+def _attempt(trial: Trial, method: Learner, draw: Draw) -> tuple[Trial, Array | None]:
     try:
         start = time.perf_counter()
         model = method(draw)

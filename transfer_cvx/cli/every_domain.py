@@ -65,7 +65,7 @@ def _record(study: "Study", result: "GroupFit", level: float) -> dict[str, Any]:
 def _lines(study: "Study", result: "GroupFit", args: argparse.Namespace) -> Iterator[str]:
     import numpy as np
 
-    from transfer_cvx.linear.display import Shown, Table
+    from transfer_cvx.linear.display import Shown, TextTable
     from transfer_cvx.linear.summary import DRIVERS, baseline_lines, coefficient_table
 
     encoding, count = study.encoding, len(study.encoding.terms)
@@ -83,7 +83,9 @@ def _lines(study: "Study", result: "GroupFit", args: argparse.Namespace) -> Iter
     def table(intercept: float, coef: "Array", intervals: "Array") -> list[str]:
         line = intercept, coef[shown], intervals[shown]
         names = [term.name for term in terms]
-        return Table(coefficient_table(encoding.y, names, *line, args.level, study.family)).lines()
+        return TextTable(
+            coefficient_table(encoding.y, names, *line, args.level, study.family)
+        ).lines()
 
     yield from result.shown(args.detail).splitlines()
     yield from ["", f"{which}, with the range expected of a new domain's:", *table(*common)]

@@ -13,7 +13,7 @@ from narwhals.stable.v2.dependencies import (
 
 from transfer_cvx.data.labels import any_missing
 
-Labels = tuple[Hashable, ...]
+Headings = tuple[Hashable, ...]
 
 
 def check_rows(X: Any, y: Any = None, **columns: Any) -> None:
@@ -74,19 +74,19 @@ def _refuse_response(y: Any) -> None:
         raise ValueError("y contains NaN or other missing values; drop unlabelled rows.")
 
 
-def column_labels(X: Any) -> Labels:
+def column_labels(X: Any) -> Headings:
     """The labels of a pandas frame's columns, unless they are text and so serve as names."""
     if not is_pandas_dataframe(X) or all(isinstance(label, str) for label in X.columns):
         return ()
     return tuple(X.columns)
 
 
-def check_column_labels(X: Any, fitted: Labels = ()) -> None:
+def check_column_labels(X: Any, fitted: Headings = ()) -> None:
     """Such columns are matched by position: in the `fitted` order or, failing one, ascending."""
     check_label_order(column_labels(X), fitted)
 
 
-def check_label_order(labels: Labels, fitted: Labels = ()) -> None:
+def check_label_order(labels: Headings, fitted: Headings = ()) -> None:
     if not fitted and all(isinstance(label, Real) for label in labels):
         fitted = tuple(np.sort(np.array(labels)).tolist())
     if labels != fitted and set(labels) == set(fitted):

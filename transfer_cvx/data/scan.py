@@ -18,7 +18,7 @@ MIN_BLOCKS_PER_THREAD = 2
 # Above this share of non-zeros, a dense product of one block beats a sparse one.
 DENSE_ENOUGH = 0.1
 
-Block = tuple[int, slice]  # a sample's position, and a span of its rows
+Span = tuple[int, slice]  # a sample's position, and a span of its rows
 
 
 def scan(samples: Sequence[Sample]) -> list[dict[int, "Sums"]]:
@@ -41,7 +41,7 @@ def scan(samples: Sequence[Sample]) -> list[dict[int, "Sums"]]:
             return list(pool.map(partial(_sum_blocks, samples), shares))
 
 
-def _sum_blocks(samples: Sequence[Sample], blocks: Sequence[Block]) -> dict[int, "Sums"]:
+def _sum_blocks(samples: Sequence[Sample], blocks: Sequence[Span]) -> dict[int, "Sums"]:
     sums: dict[int, Sums] = {}
     with np.errstate(invalid="ignore", over="ignore"):
         for at, span in blocks:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from transfer_cvx.data.arguments import Labels, check_column_labels, check_rows, column_labels
+from transfer_cvx.data.arguments import Headings, check_column_labels, check_rows, column_labels
 from transfer_cvx.data.domains import Domains, every_domain
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.frames import as_frame, has_gaps, holds_numbers, named_column, take_named
@@ -71,7 +71,7 @@ class FrameMixin:
 
     encoding_: Encoding | None
     left_out_: dict[str, str]
-    _column_labels: Labels
+    _column_labels: Headings
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regressor, and accuracy for a classifier."""

@@ -14,8 +14,8 @@ from transfer_cvx._options import LossName, check_choice
 from transfer_cvx.finite.calibration import LossKind
 from transfer_cvx.finite.candidates import LossTable, tiles
 
-Loss = Callable[[NDArray[Any], NDArray[Any]], Any]
-LOSSES: dict[str, Loss] = {
+LossFunction = Callable[[NDArray[Any], NDArray[Any]], Any]
+LOSSES: dict[str, LossFunction] = {
     "zero-one": lambda y, prediction: y != prediction,
     "squared": lambda y, prediction: np.square(np.subtract(y, prediction, dtype=np.float64)),
     "absolute": lambda y, prediction: np.abs(np.subtract(y, prediction, dtype=np.float64)),
@@ -33,7 +33,9 @@ def predictions(model: Any, X: Any) -> NDArray[Any]:
     return np.asarray(predict(X))
 
 
-def model_losses(models: Sequence[Any], X: Any, y: Any, loss: LossName | Loss) -> NDArray[Any]:
+def model_losses(
+    models: Sequence[Any], X: Any, y: Any, loss: LossName | LossFunction
+) -> NDArray[Any]:
     """Each model's loss on each row, of shape (rows, models)."""
     if not isinstance(models, Sequence) or not len(models):
         raise ValueError(f"The candidates must be a list of fitted models, not {models!r}.")
@@ -61,7 +63,7 @@ def model_losses(models: Sequence[Any], X: Any, y: Any, loss: LossName | Loss) -
     return np.stack(columns).T
 
 
-def _named(loss: LossName | Loss, models: Sequence[Any]) -> Loss:
+def _named(loss: LossName | LossFunction, models: Sequence[Any]) -> LossFunction:
     if callable(loss):
         return loss
     if loss == "auto":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from transfer_cvx._options import FiniteCalibration, LossName, Method, check_choice, check_tau
 from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.labels import target_mask
-from transfer_cvx.estimators.losses import Loss, loss_tables, model_losses
+from transfer_cvx.estimators.losses import LossFunction, loss_tables, model_losses
 from transfer_cvx.finite.certificate import SelectionCertificate, certify_finite
 from transfer_cvx.finite.sets import choose, excess_bound
 
@@ -127,7 +127,7 @@ def select_from_models(
     sample_domain: Any,
     *,
     target: Hashable | None = None,
-    loss: LossName | Loss = "auto",
+    loss: LossName | LossFunction = "auto",
     **options: Unpack[SelectionOptions],
 ) -> Selection:
     """Choose among fitted models, by their losses on rows that none of them was trained on.

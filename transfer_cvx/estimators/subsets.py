@@ -26,7 +26,7 @@ from transfer_cvx.linear.certificate import ASSUMPTIONS
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
-from transfer_cvx.subsets.union import Columns, UnionOutcome, choose_subset
+from transfer_cvx.subsets.union import Subset, UnionOutcome, choose_subset
 
 # Each subset keeps a few square matrices for each domain; this holds them to about 2 GB.
 MAX_CELLS = 30_000_000
@@ -138,7 +138,7 @@ class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
         family = _family(self.subsets, sample.n_features, terms)
         source = Sources.of(domains, settings).total if domains.sources else None
 
-        def regress(columns: Columns, settings: Settings) -> Fit:
+        def regress(columns: Subset, settings: Settings) -> Fit:
             rows = sample.read()
             rows = replace(rows, X=rows.X[:, columns], feature_names=None)
             return pipeline.fit(Domains.split(rows, sample_domain, self.target), settings)
@@ -182,7 +182,7 @@ class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
         )
 
 
-def _family(subsets: Any, width: int, terms: tuple[Term, ...]) -> list[Columns]:
+def _family(subsets: Any, width: int, terms: tuple[Term, ...]) -> list[Subset]:
     """Each subset as sorted feature numbers. A column's name stands for all of its features."""
     by_column = places_by_column(terms)
     if subsets is None:
@@ -203,7 +203,7 @@ def _family(subsets: Any, width: int, terms: tuple[Term, ...]) -> list[Columns]:
     return family
 
 
-def _columns(subset: Any, width: int, places: dict[str, list[int]]) -> Columns:
+def _columns(subset: Any, width: int, places: dict[str, list[int]]) -> Subset:
     if isinstance(subset, str) or not isinstance(subset, Iterable) or not (given := list(subset)):
         raise ValueError(
             f"subsets holds {subset!r}; each subset must list one or more columns, "

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from transfer_cvx._typing import Array
 
 Mask = NDArray[np.bool_]
-Index = NDArray[np.integer]
+Positions = NDArray[np.integer]
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Cuts:
     The first `rising` stumps answer True above their threshold and the others below it.
     """
 
-    order: Index
-    below: Index
+    order: Positions
+    below: Positions
     rising: int
 
-    def errors(self, labels: Mask) -> Index:
+    def errors(self, labels: Mask) -> Positions:
         signs = 2 * labels.view(np.int8).take(self.order) - 1
         running = np.zeros(len(signs) + 1, self.below.dtype)
         np.cumsum(signs, out=running[1:])
@@ -140,14 +140,14 @@ class Stumps:
         return 2 + 2 * features * rows, (2 + math.log(features * (rows + 1) / tau)) / max(rows, 1)
 
 
-def _sorted_columns(X: Array) -> Iterator[tuple[Index, Array]]:
+def _sorted_columns(X: Array) -> Iterator[tuple[Positions, Array]]:
     for column in X.T:
         values = np.ascontiguousarray(column, dtype=np.float64)
         order = values.argsort()
         yield order, values.take(order)
 
 
-def _undominated(values: Array, labels: Mask, constants: bool) -> tuple[Index, int, int]:
+def _undominated(values: Array, labels: Mask, constants: bool) -> tuple[Positions, int, int]:
     """Rows below each useful threshold, how many of those rise, and the steps in `values`.
 
     Moving a threshold past rows that it then all gets right harms neither domain. So a rising

@@ -19,7 +19,7 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of cells. The first row holds the headings, and the first column the names."""
 
     rows: Sequence[Sequence[str]]
@@ -44,16 +44,16 @@ class Table:
 
 
 # A table, or sentences that belong together.
-Block = Table | Sequence[str]
+Paragraph = TextTable | Sequence[str]
 
 
 class Shown(str):
     """Text that a notebook shows as paragraphs and tables."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence[Paragraph]
 
     @classmethod
-    def of(cls, *blocks: Block) -> "Shown":
+    def of(cls, *blocks: Paragraph) -> "Shown":
         kept = [block for block in blocks if block]
         shown = cls("\n\n".join("\n".join(_lines(block)) for block in kept))
         shown.blocks = kept
@@ -62,7 +62,7 @@ class Shown(str):
     def _repr_html_(self) -> str:
         parts = (
             block.html()
-            if isinstance(block, Table)
+            if isinstance(block, TextTable)
             else f"<p>{'<br>'.join(map(escape, block))}</p>"
             for block in self.blocks
         )
@@ -70,8 +70,8 @@ class Shown(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _lines(block: Block) -> list[str]:
-    if isinstance(block, Table):
+def _lines(block: Paragraph) -> list[str]:
+    if isinstance(block, TextTable):
         return block.lines()
     return [
         textwrap.fill(printable(line), WIDTH, subsequent_indent="  ", break_on_hyphens=False)

@@ -99,7 +99,7 @@ def _allowance(fit: "Fit", noise: float) -> float:
         return 0.0
     certificate, frame = fit.certificate, fit.frame
     v = max(fit.account.expected_error**2 - noise, 0.0)
-    if certificate.lean == 0 and not isinstance(fit.belief, Posterior):
+    if certificate.lean < 1e-9 and not isinstance(fit.belief, Posterior):
         return -min(v, noise)
     level = min(noise * frame.first_slope / max(certificate.effective_rows, 1), v)
     return min(v - level, max(frame.y_unit**2 - noise, 0.0)) - level

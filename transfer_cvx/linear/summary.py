@@ -12,7 +12,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.linear.account import Account, Measured, Slopes
 from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
 from transfer_cvx.linear.differences import Differences
-from transfer_cvx.linear.display import Block, Shown, Table, figure
+from transfer_cvx.linear.display import Paragraph, Shown, TextTable, figure
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.log_advice import SUGGESTION
 
@@ -143,7 +143,7 @@ class FitSummary:
         self, detail: bool = False, notes: Sequence[str] = (), how: str = "summary(detail=True)"
     ) -> Shown:
         """The opening, a table and `notes`. `how` tells the reader how to ask for the detail."""
-        blocks: list[Block] = [self.opening(), Table(self.table(detail))]
+        blocks: list[Paragraph] = [self.opening(), TextTable(self.table(detail))]
         last = [*self._baselines(detail), *notes]
         if self.fit.log_scale:
             last.insert(0, f"The model is of log {self.y}. It predicts the mean of {self.y}.")

@@ -23,7 +23,7 @@ POINTS = {
 }
 
 
-class HeldOut(NamedTuple):
+class CrossValidated(NamedTuple):
     """Predictions, and the words that say `how` they were made."""
 
     found: Predictions
@@ -36,7 +36,7 @@ def outcome_figure(summary: FitSummary, found: Predictions) -> Figure:
 
 
 def render_fit(
-    summary: FitSummary, title: str, held_out: HeldOut | str, notes: Sequence[str] = ()
+    summary: FitSummary, title: str, held_out: CrossValidated | str, notes: Sequence[str] = ()
 ) -> str:
     """`held_out` may be a sentence that says why there is none. `notes` describe the data."""
     first, *others = summary.opening()
@@ -78,7 +78,7 @@ def _weights(summary: FitSummary) -> Iterator[str]:
         yield markup.captioned(weight_figure(summary.certificate), WEIGHTS)
 
 
-def _held_out(summary: FitSummary, held_out: HeldOut) -> str:
+def _held_out(summary: FitSummary, held_out: CrossValidated) -> str:
     found, how = held_out
     scores = ", ".join(f"{LABELS[name]} {figure(v)}" for name, v in found.scores().items())
     caption = f"{POINTS[found.family]} Points above the diagonal are predicted too low."

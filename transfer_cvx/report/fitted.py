@@ -13,7 +13,7 @@ from transfer_cvx.data.frames import named_column
 from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.linear.summary import FitSummary
-from transfer_cvx.report.fit_page import HeldOut, outcome_figure, render_fit
+from transfer_cvx.report.fit_page import CrossValidated, outcome_figure, render_fit
 from transfer_cvx.report.ranked import coefficient_figure, weight_figure
 from transfer_cvx.tables.files.output import FilePath, write_text
 
@@ -63,10 +63,10 @@ def write_report(
     summary = _summary(model, level)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y of held-out target rows, or neither.")
-    held_out: HeldOut | str = "No held-out rows were given."
+    held_out: CrossValidated | str = "No held-out rows were given."
     if X is not None:
         found = _predictions(model, X, y, sample_weight, exposure)
-        held_out = HeldOut(found, "all given as held out")
+        held_out = CrossValidated(found, "all given as held out")
     write_text(path, render_fit(summary, title or f"Predicting {summary.y}", held_out))
 
 

@@ -27,7 +27,7 @@ from transfer_cvx.linear.sets import LinearClass, LinearSet
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.subsets.scores import SubsetScores, forecast
 
-Columns = NDArray[np.intp]
+Subset = NDArray[np.intp]
 
 
 class Member(NamedTuple):
@@ -95,9 +95,9 @@ def choose_subset(
     source: Moments | None,
     target: Moments,
     rows: Sample | None,
-    family: Sequence[Columns],
+    family: Sequence[Subset],
     settings: Settings,
-    regress: Callable[[Columns, Settings], Fit],
+    regress: Callable[[Subset, Settings], Fit],
 ) -> UnionOutcome:
     """Form each domain's union, and run the method on them. `rows` are the target's.
 
@@ -136,7 +136,7 @@ def _into(part: LinearSet, point: Array) -> Array:
     return part.best + (point - part.best) * math.sqrt(part.bound / excess)
 
 
-def _local(frame: Frame, columns: Columns) -> Frame:
+def _local(frame: Frame, columns: Subset) -> Frame:
     keep = np.append(columns, -1)
     return Frame(frame.origin[keep], frame.shrink[keep], frame.intercept)
 
@@ -145,7 +145,7 @@ def _assess(
     moments: Moments | None,
     rows: Sample | None,
     frame: Frame,
-    family: Sequence[Columns],
+    family: Sequence[Subset],
     settings: Settings,
 ) -> tuple[SubsetScores, list[LinearSet]]:
     """Fit every subset on one domain, and put its ellipsoid around the fit."""
@@ -177,7 +177,7 @@ def _least_excess(fits: list[Member], *domains: UnionSet) -> Member:
     return fits[least(np.arange(len(fits)), *keys)]
 
 
-def _embed(point: Array, columns: Columns, frame: Frame) -> Array:
+def _embed(point: Array, columns: Subset, frame: Frame) -> Array:
     slopes = np.zeros(len(frame.origin) - 1)
     slopes[columns] = point[frame.first_slope :]
     return np.append(point[: frame.first_slope], slopes)

@@ -13,7 +13,8 @@ from transfer_cvx.data.cells import Term
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.family import POISSON
-from transfer_cvx.linear.groups.fit import GroupFit, Places
+from transfer_cvx.data.sites import Places
+from transfer_cvx.linear.groups.fit import GroupFit
 from transfer_cvx.tables.far import Limits
 from transfer_cvx.tables.files.batches import Batch, batches
 from transfer_cvx.tables.files.output import FilePath

@@ -9,14 +9,14 @@ from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.loss import Loss, RowLoss, Sum
 from transfer_cvx.geometry.likelihood.newton import least, newton_member
-from transfer_cvx.geometry.likelihood.problem import Problem, Solution
+from transfer_cvx.geometry.likelihood.problem import LossProblem, LossSolution
 from transfer_cvx.geometry.solvers import Answer, HypothesisClass
 from transfer_cvx.geometry.solvers.check import FEASIBLE, failed
 
 GAP = 1e-4  # the duality gap allowed, as a share of the problem's scale
 
 
-def check(problem: Problem, solution: Solution) -> Answer:
+def check(problem: LossProblem, solution: LossSolution) -> Answer:
     """Evaluate the point on the losses themselves, and bound the optimum by weak duality."""
     point, value = solution.point, problem.objective(solution.point)
     if problem.weights is not None and not problem.levels(point).max() <= 1 + FEASIBLE:
@@ -36,7 +36,7 @@ def check_least(loss: Loss, hypotheses: HypothesisClass | None, point: Array, ga
     return point
 
 
-def gap_allowed(problem: Problem, value: float) -> float:
+def gap_allowed(problem: LossProblem, value: float) -> float:
     return GAP * max(value, 1.0 if problem.weights is None else min(problem.bounds))
 
 
@@ -49,7 +49,7 @@ def _check_member(point: Array, hypotheses: HypothesisClass | None) -> None:
         raise SolverError(failed("it does not satisfy the constraints"))
 
 
-def _dual_bound(problem: Problem, solution: Solution) -> float:
+def _dual_bound(problem: LossProblem, solution: LossSolution) -> float:
     """The least of the Lagrangian,  p . q - (p - w) . b,  with the prices scaled to suit."""
     prices, bounds = np.maximum(solution.prices, 1e-100), np.array(problem.bounds)
     if problem.weights is None:

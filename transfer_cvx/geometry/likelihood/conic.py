@@ -17,7 +17,7 @@ from transfer_cvx.data.family import POISSON
 from transfer_cvx.data.loss import Loss, RowLoss, Sum
 from transfer_cvx.geometry.likelihood.check import check, gap_allowed
 from transfer_cvx.geometry.likelihood.newton import least, member_near
-from transfer_cvx.geometry.likelihood.problem import Problem, Solution
+from transfer_cvx.geometry.likelihood.problem import LossProblem, LossSolution
 
 # Each round's scale of the objective. ECOS stalls at some scales, not known beforehand.
 SCALES = (1e3, 3e4, 1e2, 5e3, 3e2, 1e5, 30.0, 1e4)
@@ -27,7 +27,7 @@ SMALL = 1e-2  # a mean below this is not scaled up, lest a long step overflow it
 SHARP = 0.1  # an answer that uses this share of the gap allowed needs no further round
 
 
-def solve(problem: Problem, name: str) -> Solution:
+def solve(problem: LossProblem, name: str) -> LossSolution:
     """Each round starts from the best point so far."""
     origin, best, smallest = _start(problem), None, math.inf
     failure = SolverError(f"{name} found no answer; try another solver.")
@@ -35,7 +35,7 @@ def solve(problem: Problem, name: str) -> Solution:
         if (solution := _step(problem, name, origin, scale)) is None:
             continue
         origin = min(origin, solution.point, key=problem.objective)
-        solution = Solution(origin, solution.prices)
+        solution = LossSolution(origin, solution.prices)
         try:
             answer = check(problem, solution)
         except SolverError as error:
@@ -50,7 +50,7 @@ def solve(problem: Problem, name: str) -> Solution:
     return best
 
 
-def _start(problem: Problem) -> Array:
+def _start(problem: LossProblem) -> Array:
     """A feasible point of about the right excesses, between the pooled fit and either end."""
     zero = member_near(0 * problem.bests[0], problem.hypotheses)
     pooled = least(Sum(problem.losses), problem.hypotheses, [*problem.bests, zero], 1.0)
@@ -59,7 +59,7 @@ def _start(problem: Problem) -> Array:
     return min(map(problem.within_bounds, trials), key=problem.objective)
 
 
-def _step(problem: Problem, name: str, origin: Array, scale: float) -> Solution | None:
+def _step(problem: LossProblem, name: str, origin: Array, scale: float) -> LossSolution | None:
     excess, bounds = problem.excess(origin), np.array(problem.bounds)
     units = np.where(bounds < math.inf, bounds, np.maximum(excess, bounds[0]))
     if problem.weights is None:
@@ -91,7 +91,7 @@ def _step(problem: Problem, name: str, origin: Array, scale: float) -> Solution 
     for k, limit in limits.items():
         shares[k] += np.ravel(found.dual_vars[limit.id])[0] / scale
     point = member_near(origin + basis @ found.primal_vars[step.id], problem.hypotheses)
-    return Solution(problem.within_bounds(point), (shares[0] / units[0], shares[1] / units[1]))
+    return LossSolution(problem.within_bounds(point), (shares[0] / units[0], shares[1] / units[1]))
 
 
 def _bend(

@@ -7,15 +7,15 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.data.loss import Sum
 from transfer_cvx.geometry.likelihood.newton import least, member_near
-from transfer_cvx.geometry.likelihood.problem import Problem, Solution
+from transfer_cvx.geometry.likelihood.problem import LossProblem, LossSolution
 
 LOG_RANGE, STRIDE = 40.0, 2.0
 # An excess below this, in nats, is at its end of the path.
 ARRIVED = 1e-9
 
 
-def solve(problem: Problem) -> Solution:
-    path, (b1, b2) = Path(problem), problem.bounds
+def solve(problem: LossProblem) -> LossSolution:
+    path, (b1, b2) = LossPath(problem), problem.bounds
     if problem.weights is None:
         at = path.root((1 / b1, -1 / b2), 0)
     elif not problem.weights[0]:
@@ -25,13 +25,13 @@ def solve(problem: Problem) -> Solution:
         ours, theirs = problem.levels(path.point(at))
         if max(ours, theirs) > 1:
             at = path.root((1 / b1, 0), 1) if ours > 1 else path.root((0, -1 / b2), -1)
-    return Solution(problem.within_bounds(path.point(at)), _prices(at))
+    return LossSolution(problem.within_bounds(path.point(at)), _prices(at))
 
 
-class Path:
+class LossPath:
     """w(m) by log m, along which q1 rises and q2 falls."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LossProblem) -> None:
         self.problem = problem
         # Under separation both ends are far out, where Newton's method sees no curvature.
         self.starts = [*problem.bests, member_near(0 * problem.bests[0], problem.hypotheses)]

@@ -12,7 +12,7 @@ from transfer_cvx.geometry.solvers import HypothesisClass
 
 
 @dataclass(frozen=True)
-class Problem:
+class LossProblem:
     """A program in the excesses  q_k = loss_k - loss_k(best_k),  over the members of a class.
 
     With no `weights`, feasibility: minimise  max(q1 / b1, q2 / b2),  which is at most 1 where the
@@ -51,7 +51,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class LossSolution:
     """A solver's claim: a point, and `prices` p for which it minimises  p1 q1 + p2 q2."""
 
     point: Array

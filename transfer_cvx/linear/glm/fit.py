@@ -24,7 +24,7 @@ from transfer_cvx.linear.certificate import Evidence
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.glm.paper import paper_rule
-from transfer_cvx.linear.glm.rule import Target, estimate
+from transfer_cvx.linear.glm.rule import TargetLikelihood, estimate
 from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
 from transfer_cvx.linear.narrow import Weigher, with_models
 from transfer_cvx.linear.posterior import Posterior
@@ -69,7 +69,9 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
         if models := list(domains.models.values()):
             frame = with_models(frame, models, rows)
         source = sources.quadratic(frame) if sources else None
-        target = Target(seen, family, frame, usual, source.errors if source else ErrorProfile())
+        target = TargetLikelihood(
+            seen, family, frame, usual, source.errors if source else ErrorProfile()
+        )
         weigher = replace(_weigher(sources, frame, usual), models=models)
         posterior, found = estimate(target, weigher, frame.point(start.intercept, start.coef))
 
@@ -198,7 +200,7 @@ def _most_probable(posterior: Posterior, allowed: LinearClass) -> Array:
     return least_member(form, allowed.solver, allowed.hypotheses)
 
 
-def _classical(target: Target, point: Array, posterior: Posterior) -> Posterior:
+def _classical(target: TargetLikelihood, point: Array, posterior: Posterior) -> Posterior:
     """Wald's law for a lone domain, unless its rows are separated or too few to fix every slope."""
     found = target.expanded(point, 1.0, cautious=False)
     variances = found.fit.covariance.diagonal()

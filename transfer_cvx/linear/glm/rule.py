@@ -31,7 +31,7 @@ FEWEST_DOF, WIDER = 4, 1.25
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetLikelihood:
     """The target's rows, and what the sources suggest of their errors."""
 
     rows: Sample
@@ -71,7 +71,9 @@ class Expanded(NamedTuple):
     weight_effect: float
 
 
-def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior, Expanded]:
+def estimate(
+    target: TargetLikelihood, weigher: Weigher, start: Array
+) -> tuple[Posterior, Expanded]:
     """The answer, with the mean square error about it that the doubtful prior expects.
 
     The law has heavier tails than a Gaussian where the rows hold little information.
@@ -86,7 +88,7 @@ def estimate(target: Target, weigher: Weigher, start: Array) -> tuple[Posterior,
 
 
 def _settled(
-    target: Target,
+    target: TargetLikelihood,
     weigher: Weigher,
     point: Array,
     unit: float,

@@ -18,7 +18,7 @@ from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import SETTLED, Loss, RowLoss
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
-from transfer_cvx.geometry.likelihood import Problem, check_least, least, solve
+from transfer_cvx.geometry.likelihood import LossProblem, check_least, least, solve
 from transfer_cvx.geometry.likelihood.check import GAP
 from transfer_cvx.geometry.likelihood.newton import member_near
 from transfer_cvx.geometry.likelihood.problem import pulled
@@ -100,5 +100,5 @@ class LikelihoodSet:
         inside: Array | None = None,
     ) -> Answer:
         pair = (self.loss, source.loss), (self.best, source.best), self.allowed.hypotheses
-        problem = Problem(*pair, (self.bound, bound), weights, inside)
+        problem = LossProblem(*pair, (self.bound, bound), weights, inside)
         return solve(problem, self.allowed.settings.solver)

@@ -7,17 +7,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense, read_block, refuse_non_finite, spans
 from transfer_cvx.data.encoding import Encoding
+from transfer_cvx.data.sites import Places
 from transfer_cvx.linear.certificate import Certificate, SourceReport, guarantee
-from transfer_cvx.linear.display import Shown, Table, figure
+from transfer_cvx.linear.display import Shown, TextTable, figure
 from transfer_cvx.linear.posterior import either_side, t_quantile
 from transfer_cvx.linear.settings import Settings
-
-Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -193,7 +191,7 @@ class GroupFit:
             return Shown.of(self.opening(), notes)
         each = zip(self.labels, self.rows, self.errors, self.leans, strict=True)
         rows = [(str(name), f"{n:,.0f}", figure(e), f"{lean:.0%}") for name, n, e, lean in each]
-        table = Table([("group", "rows", "expected error", "lean"), *rows])
+        table = TextTable([("group", "rows", "expected error", "lean"), *rows])
         return Shown.of(self.opening(), table, [*notes, self.guarantees()])
 
     def __str__(self) -> str:

@@ -38,7 +38,7 @@ GRID = np.log(np.outer(np.append(0.15, 0.85 * _SIZE_ODDS / _SIZE_ODDS.sum()), [0
 
 
 @dataclass(frozen=True)
-class Target:
+class SpannedTarget:
     """The target's rows A and responses, as coordinates in `span`. `kernel` is A A'."""
 
     design: Design
@@ -48,7 +48,7 @@ class Target:
     with_all: Array
 
     @classmethod
-    def of(cls, stack: Stack) -> "Target":
+    def of(cls, stack: Stack) -> "SpannedTarget":
         design, span = stack.target, stack.target_span
         with_all = stack.design(stack.only_target).against(span)
         response, kernel = span.T @ design.rows(stack.y), span.T @ design.rows(with_all)
@@ -84,7 +84,7 @@ class Ridge:
     shares: Array
 
     @classmethod
-    def of(cls, stack: Stack, trust: Array, target: Target) -> "Ridge":
+    def of(cls, stack: Stack, trust: Array, target: SpannedTarget) -> "Ridge":
         design = stack.design(np.append(0, trust[1:]))
         (values, basis), rows = design.spectrum, design.rows(stack.y)
         y = basis.project(rows)
@@ -115,7 +115,7 @@ class Ridge:
         freedom = np.sum(1 - self.noise * self.precision)
         return self.ridge * float(1 - freedom / len(self.design.deviations))
 
-    def uncertainty(self, target: Target) -> Array:
+    def uncertainty(self, target: SpannedTarget) -> Array:
         """A C A',  with  C = ridge I - ridge^2 Z' P Z."""
         return self.ridge * (
             target.kernel - self.ridge * self.cross.T * self.precision @ self.cross
@@ -126,7 +126,7 @@ class Ridge:
 class Departure:
     """One prior for the target, updated: about a `source`'s fit with `doubt` c, or about 0."""
 
-    target: Target
+    target: SpannedTarget
     source: Ridge | None
     doubt: float
 
@@ -217,7 +217,7 @@ class Departure:
 
 def departures(stack: Stack, trusts: list[Array]) -> tuple[list[Departure], Array]:
     """The priors about the sources under each of `trusts`, and about 0, with their log odds."""
-    target = Target.of(stack)
+    target = SpannedTarget.of(stack)
     found, odds = [Departure(target, None, 0.0)], [np.log(UNRELATED)]
     for trust in trusts:
         ridge = Ridge.of(stack, trust, target)

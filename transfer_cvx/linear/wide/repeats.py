@@ -21,7 +21,7 @@ FEWEST_GROUPS = 6
 # A repeated row counts for at most this many, so that one does not outweigh the rest.
 MOST_COPIES = 8
 
-Labels = NDArray[np.intp]
+Originals = NDArray[np.intp]
 
 
 def merged(sample: Sample) -> Sample:
@@ -48,7 +48,7 @@ def noise_within(sample: Sample, coef: Array) -> float:
     return float(np.mean(np.square(errors - means[labels])))
 
 
-def _repeats(sample: Sample) -> Labels:
+def _repeats(sample: Sample) -> Originals:
     """A label for each row, which its repeats share.
 
     If equal y comes with unlike features, as for ratings, only exact copies can be repeats. If
@@ -65,7 +65,7 @@ def _repeats(sample: Sample) -> Labels:
     return np.unique(first, return_inverse=True)[1]
 
 
-def _share_within(X: Matrix, labels: Labels) -> float:
+def _share_within(X: Matrix, labels: Originals) -> float:
     """A feature's variance among the rows of one label over that among all, on average."""
     n, count = len(labels), labels.max() + 1
     if count == 1:
@@ -84,7 +84,7 @@ def _squares(X: Matrix) -> Array:
     return np.asarray((X * X).sum(axis=0)).ravel()
 
 
-def _averaging(labels: Labels, weight: Array) -> Matrix:
+def _averaging(labels: Originals, weight: Array) -> Matrix:
     """The matrix that takes each label's weighted mean."""
     shares = weight / np.bincount(labels, weight)[labels]
     return sparse.csr_array((shares, (labels, np.arange(len(labels)))))

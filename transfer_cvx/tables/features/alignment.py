@@ -15,7 +15,7 @@ from transfer_cvx.tables.features.inherited import Inherited
 from transfer_cvx.tables.features.outline import Outline
 from transfer_cvx.tables.files.text import meaning_of
 
-Domain = TypeVar("Domain", EncodedDomain, Outline)
+Aligned = TypeVar("Aligned", EncodedDomain, Outline)
 
 
 def empty_columns(domain: EncodedDomain | Outline) -> list[str]:
@@ -24,7 +24,7 @@ def empty_columns(domain: EncodedDomain | Outline) -> list[str]:
     return [term.column for term, mean in means if term.level == GAP and mean > 1 - CONSTANT]
 
 
-def reconcile(domains: Mapping[str, Domain]) -> dict[str, Domain]:
+def reconcile(domains: Mapping[str, Aligned]) -> dict[str, Aligned]:
     """The domains with one spelling of each category, and a value for each number.
 
     The longest spelling stands for the rest. A domain with no value in a column takes the mean of
