@@ -215,3 +215,12 @@ def test_intervals_allow_for_slopes_that_vary_among_sites_too_small_to_show_it()
         lower, upper = TransferLogisticRegression().fit(X, y, site).coef_interval().T
         held.append((lower < slopes[-1]) & (slopes[-1] < upper))
     assert np.mean(held) >= 0.9
+
+
+def test_sites_that_can_be_fitted_exactly_give_one_answer_in_any_units():
+    rng = np.random.default_rng(21)
+    site = np.append(np.arange(28) // 4, [-1] * 60)
+    X, units = rng.normal(size=(88, 150)), 10.0 ** rng.integers(-4, 5, 150)
+    y = rng.poisson(np.exp(X[:, :5].sum(axis=1) / 4))
+    plain, scaled = (Poisson().fit(X * unit, y, site).coef_ * unit for unit in (1, units))
+    assert scaled == pytest.approx(plain, abs=1e-6)

@@ -77,8 +77,8 @@ class Sites:
         return self.rows / np.array([errors.inflation for errors in self.errors])
 
     @cached_property
-    def relative_noise(self) -> Array | None:
-        """For working rows, each domain's noise over the usual one: 1 / its mean weight.
+    def family_noise(self) -> Array | None:
+        """For working rows, each domain's noise if it is not overdispersed: 1 / its mean weight.
 
         Their residuals must not decide it, or a small site without events would seem precise.
         """
@@ -86,7 +86,7 @@ class Sites:
         if first.family == "gaussian" if isinstance(first, Moments) else first.observed is None:
             return None
         weights = [d.weight if isinstance(d, Moments) else d.total_weight() for d in self.domains]
-        return self.rows / weights * (sum(weights) / self.rows.sum())
+        return self.rows / weights * self.scale[-1] ** 2
 
     def standardised(self, origin: Array, scale: Array, columns: Places) -> "Sites":
         """These `columns` of the sites, as  (value - origin) * scale."""

@@ -239,9 +239,9 @@ def _first_guess(sites: Sites, members: Places) -> Variances:
     site_noise, ones = np.full(count, usual / 4), np.ones(count)
     site_noise[members] = np.maximum(own, usual) / 4
     slopes, level = np.full(d, usual / (20 * d)), usual + between
-    if sites.relative_noise is not None:
+    if sites.family_noise is not None:
         # Heavy-tailed working residuals pass for slopes that vary, so those start near 0.
-        site_noise, slopes = usual * sites.relative_noise, slopes / 100
+        site_noise, slopes = usual * sites.family_noise / _least_noise(sites), slopes / 100
     return Variances(
         slopes, level, usual / 4, NOISE_DOFS[0], 10 * usual, usual / d, ones, ones, site_noise
     )
@@ -266,10 +266,10 @@ def _learnt(found: Hierarchy) -> Variances:
     common, context = effects / np.maximum(d - left, 1e-6) + floor
 
     dof, weights = _residual_dof(found), 1 / v.site_noise[members]
-    relative = found.solved.sites.relative_noise
-    units = 1.0 if relative is None else relative[members]
+    known, least = found.solved.sites.family_noise, _least_noise(found.solved.sites)
+    units = 1.0 if known is None else known[members] / least
     pooled = float((weights @ found_by.squares + TINY) / (weights @ (dof * units) + TINY / v.noise))
-    noise = max(pooled, TINY * float(common))
+    noise = max(pooled, least, TINY * float(common))
     noise_dof = _noise_dof(found_by.squares / noise, dof)
     return replace(
         v,
@@ -296,14 +296,20 @@ def _of_sites(found: Hierarchy) -> Variances:
     others = np.delete(np.arange(len(noise)), members)
     noise[others] = v.noise
     noise = np.maximum(noise, v.noise / MOST_PRECISE)
-    if (relative := found.solved.sites.relative_noise) is not None:
-        noise = v.noise * relative
+    if (known := found.solved.sites.family_noise) is not None:
+        noise = v.noise * known / _least_noise(found.solved.sites)
     return replace(
         v,
         site_slopes=slopes,
         site_level=level,
         site_noise=noise,
     )
+
+
+def _least_noise(sites: Sites) -> float:
+    """For working rows, sigma^2 at a dispersion of 1. Few rows can be fitted exactly by chance."""
+    known = sites.family_noise
+    return 0.0 if known is None else float(sites.rows.sum() / (sites.rows / known).sum())
 
 
 def _residual_dof(found: Hierarchy) -> Array:
