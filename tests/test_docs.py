@@ -30,13 +30,15 @@ def test_readme_table_is_what_its_example_prints(capsys):
     assert re.findall(r"\d+\.\d", capsys.readouterr().out) == re.findall(r"\d+\.\d", row)
 
 
-def test_readme_commands(tmp_path):
-    programs = {"python": [sys.executable], "transfer-cvx": [sys.executable, "-m", "transfer_cvx"]}
-    lines = "".join(blocks(ROOT / "README.md", "sh")).replace("\\\n", "").splitlines()
-    commands = [words for words in map(shlex.split, lines) if words and words[0] in programs]
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+def test_commands(page, tmp_path):
+    python = shlex.quote(sys.executable)
+    programs = {"python": python, "transfer-cvx": f"{python} -m transfer_cvx", "printf": "printf"}
+    lines = [line.partition(" ") for line in "".join(blocks(ROOT / page, "sh")).splitlines()]
+    commands = [f"{programs[name]} {rest}" for name, _, rest in lines if name in programs]
     assert len(commands) >= 4
-    for program, *arguments in commands:
-        subprocess.run([*programs[program], *arguments], cwd=tmp_path, check=True)
+    for command in commands:
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True)
 
 
 def test_the_readme_links_every_page():
