@@ -12,6 +12,9 @@ from transfer_cvx.data.sample import Sample
 # Standard errors by which neighbouring residuals must agree: on their own, and where the features
 # have shown, by ORDERED standard errors, that the rows are not in a random order.
 PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
+# A few rows cannot reach PLAIN. If dependence is expected, this share of the most that they can
+# reach, the root of their number, will do.
+STRONG = 0.35
 FEWEST_ROWS, SLOW = 8, 0.5
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
 TURNS, MOST_RUNS = 0.05, 3
@@ -26,7 +29,8 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
 
     Rows sorted by y, or by a feature on which y depends non-linearly, also have correlated
     residuals. Such an order is a function of the rows, so it shows nothing, unless the feature is
-    a clock. If dependence is `expected`, it is enough that the features are not in random order.
+    a clock. If dependence is `expected`, it is enough that the features are not in random order,
+    or that a few rows agree strongly.
     """
     X, y, errors = residuals.probe.rows.X, residuals.probe.rows.response, residuals.errors
     if len(y) < FEWEST_ROWS or (not expected and _agreement(errors) <= SUGGESTIVE):
@@ -44,7 +48,7 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
         if 2 * runs[-1] > len(y):
             return False
     agreement = _agreement(_centred(errors[:, None], runs)[:, 0])
-    if agreement > PLAIN:
+    if agreement > (np.clip(STRONG * np.sqrt(len(y)), SUGGESTIVE, PLAIN) if expected else PLAIN):
         return True
     if agreement <= SUGGESTIVE and not expected:
         return False
