@@ -17,6 +17,7 @@ from transfer_cvx.data.errors.components import Codes, Components
 from transfer_cvx.data.errors.likelihood import (
     by_band,
     log_likelihoods,
+    log_strengths,
     posterior_variances,
     restricted_likelihood,
     spare_dof,
@@ -62,15 +63,14 @@ class Discount:
         return float(self.effect.trace()) / len(self.effect)
 
 
-def discount(
-    residuals: Residuals, series_expected: bool = False, drift: float = 0.0
-) -> Discount | None:
+def discount(residuals: Residuals, expected: bool = False, drift: float = 0.0) -> Discount | None:
     """The envelope of the discounts for each structure that is stated or shown; None if none is.
 
+    A few rows cannot show how dependent they are, so if that is `expected`, strong is likelier.
     A short series cannot show how its slopes wander, so it is given at least the `drift` of a
     longer one, as far as its own length allows.
     """
-    found = [*_dependence(residuals, series_expected), *_sampling_weights(residuals)]
+    found = [*_dependence(residuals, expected), *_sampling_weights(residuals)]
     if not found:
         return None
     effect = np.eye(residuals.rank)
@@ -87,13 +87,13 @@ def discount(
     )
 
 
-def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discount]:
+def _dependence(residuals: Residuals, expected: bool) -> Iterator[Discount]:
     rows = residuals.probe.rows
     structures: list[tuple[str, Callable[[Array, Codes], Components], Codes]] = []
     if not rows.is_structured:
         if (originals := copies(residuals)) is not None:
             structures.append(("copies", components.of_groups, originals))
-        elif is_series(residuals, series_expected):
+        elif is_series(residuals, expected):
             structures.append(("order", components.of_series, np.arange(rows.count)))
     groups = None if rows.group is None else group_codes(rows.group)
     if groups is not None:
@@ -110,7 +110,8 @@ def _dependence(residuals: Residuals, series_expected: bool) -> Iterator[Discoun
     for cause, rotate, codes in structures:
         if codes.any():  # what all the rows have in common is the domain's own level
             parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
-            found = _discount(residuals, parts, log_likelihoods(parts), cause, neighbours)
+            scores = log_likelihoods(parts) + (log_strengths(parts) if expected else 0)
+            found = _discount(residuals, parts, scores, cause, neighbours)
             if cause in IN_TIME:
                 found = replace(
                     found, drift=_drift(residuals, codes, found.mean_effect, neighbours)

@@ -38,9 +38,17 @@ def posterior_variances(parts: Components, scores: Array) -> Array:
     """Each band's mean variance, scaled to average 1, with half the prior on independence."""
     weights = np.exp(scores - scores.max())
     weights[0] *= len(weights) - 1
+    return weights / weights.sum() @ _scaled(parts)
+
+
+def log_strengths(parts: Components) -> Array:
+    """For each row of the grid, the logarithm of the largest variance that rows have in common."""
+    return np.log(_scaled(parts)[:, :-1].max(axis=1))
+
+
+def _scaled(parts: Components) -> Array:
     sizes = by_band(parts, parts.size)
-    scaled = parts.variances / (parts.variances @ sizes / sizes.sum())[:, None]
-    return weights / weights.sum() @ scaled
+    return parts.variances / (parts.variances @ sizes / sizes.sum())[:, None]
 
 
 def spare_dof(parts: Components) -> Array:

@@ -13,8 +13,8 @@ from transfer_cvx.data.sample import Sample
 # have shown, by ORDERED standard errors, that the rows are not in a random order.
 PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
 # A few rows cannot reach PLAIN. If dependence is expected, this share of the most that they can
-# reach, the root of their number, will do.
-STRONG = 0.35
+# reach, the root of their number, will do; and for the features, so many standard errors more.
+STRONG, FEATURES_MORE = 0.35, 0.5
 FEWEST_ROWS, SLOW = 8, 0.5
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
 TURNS, MOST_RUNS = 0.05, 3
@@ -48,7 +48,8 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
         if 2 * runs[-1] > len(y):
             return False
     agreement = _agreement(_centred(errors[:, None], runs)[:, 0])
-    if agreement > (np.clip(STRONG * np.sqrt(len(y)), SUGGESTIVE, PLAIN) if expected else PLAIN):
+    enough = max(STRONG * np.sqrt(len(y)), SUGGESTIVE) if expected else np.inf
+    if agreement > min(PLAIN, enough):
         return True
     if agreement <= SUGGESTIVE and not expected:
         return False
@@ -56,7 +57,8 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     squares = np.square(features).sum(axis=0)
     varying = squares > 1e-9
     correlations = np.einsum("ij,ij->j", features[1:], features[:-1])[varying] / squares[varying]
-    return bool(correlations.sum() * np.sqrt(len(y)) > ORDERED * np.sqrt(len(correlations)))
+    needed = min(ORDERED, enough + FEATURES_MORE) * np.sqrt(len(correlations))
+    return bool(correlations.sum() * np.sqrt(len(y)) > needed)
 
 
 def wandering(rows: Sample) -> NDArray[np.bool_]:
