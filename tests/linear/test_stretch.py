@@ -1,8 +1,12 @@
 """A target that is one stretch of a longer series shows only part of a slow feature's range."""
 
+from importlib import import_module
+
 import numpy as np
+from scipy.signal import lfilter
 
 from transfer_cvx import TransferRegressor
+from transfer_cvx.data.errors import order
 from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear import noise
@@ -31,8 +35,8 @@ def test_sorting_independent_rows_makes_no_feature_wander():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 3)) + 3 * rng.normal(size=(60, 1))
     y = X.sum(axis=1)
-    for order in (np.arange(60), np.argsort(y), np.argsort(X[:, 0])):
-        assert not wandering(Sample.of(X[order], y[order])).any()
+    for rows in (np.arange(60), np.argsort(y), np.argsort(X[:, 0])):
+        assert not wandering(Sample.of(X[rows], y[rows])).any()
 
 
 def test_times_say_which_features_wander_in_any_order_of_rows():
@@ -56,3 +60,57 @@ def test_one_spare_row_in_groups_gives_one_answer_in_any_units():
         for unit in np.geomspace(1e-4, 1e4, 20)
     ]
     assert np.ptp(slopes, axis=0).max() < 1e-9
+
+
+def series(rng, shape, phi):
+    steps = rng.normal(size=(shape[0] + 200, *shape[1:]))
+    return lfilter([np.sqrt(1 - phi**2)], [1, -phi], steps, axis=0)[200:]
+
+
+def short_series(rows, features=0.0, errors=0.9, seeds=80):
+    """The share of fits whose bound fails, and the mean cover of 90% intervals for later rows."""
+    found = []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        X = series(rng, (2000 + rows, 3), features)
+        y = X.sum(axis=1) + series(rng, (len(X),), errors)
+        model = TransferRegressor().fit(X[1000:], y[1000:], np.repeat([1, -1], [1000, rows]))
+        risk = np.mean((model.predict(X[-rows:]) - X[-rows:].sum(axis=1)) ** 2)
+        lower, upper = model.predict_interval(X[:1000], 0.9).T
+        covered = np.mean((lower < y[:1000]) & (y[:1000] < upper))
+        found.append((risk > model.certificate_.risk_bound, covered))
+    return np.mean(found, axis=0)
+
+
+def test_a_day_of_readings_shows_its_dependence_if_the_source_is_a_series(monkeypatch):
+    assert short_series(24)[0] <= 0.1
+    monkeypatch.setattr(order, "STRONG", np.inf)
+    assert short_series(24)[0] > 0.15
+
+
+def test_a_few_slow_features_show_that_rows_are_in_order(monkeypatch):
+    covered = short_series(16, features=0.9)[1]
+    monkeypatch.setattr(order, "FEATURES_MORE", np.inf)
+    assert covered > short_series(16, features=0.9)[1] + 0.02
+
+
+def test_the_dependence_of_a_short_series_is_expected_to_be_strong(monkeypatch):
+    covered = short_series(24, features=0.9)[1]
+    assert covered > 0.85
+    discount = import_module("transfer_cvx.data.errors.discount")
+    monkeypatch.setattr(discount, "log_strengths", lambda parts: 0)
+    assert covered > short_series(24, features=0.9)[1] + 0.02
+
+
+def test_a_quiet_stretch_borrows_as_much_noise_as_its_features_have_missed(monkeypatch):
+    assert short_series(24, features=0.99, errors=0.99)[1] > 0.8
+    monkeypatch.setattr(noise, "STRETCH_ROWS", 0)
+    assert short_series(24, features=0.99, errors=0.99)[1] < 0.75
+
+
+def test_a_target_that_is_simply_quieter_keeps_its_narrow_intervals():
+    rng = np.random.default_rng(0)
+    X, domain = series(rng, (1100, 3), 0.8), np.repeat([1, -1], [1000, 100])
+    y = X.sum(axis=1) + series(rng, (1100,), 0.8) * np.where(domain > 0, 1, 0.05)
+    width = np.ptp(TransferRegressor().fit(X, y, domain).predict_interval(X[-100:], 0.9), axis=1)
+    assert width.mean() < 2 * 3.29 * 0.05

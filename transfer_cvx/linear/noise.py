@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
+from transfer_cvx.data.errors.discount import IN_TIME
 from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
@@ -23,6 +24,8 @@ USUAL_NOISE, MOST_NOISE, MOST_RARE_NOISE, MOST_UNSEEN_NOISE = 0.25, 3.0, 30.0, 1
 SERIAL = 2.0
 # A feature that wanders, and has less than this of the source's variance, will come to have it all.
 NARROWER = 0.5
+# Dependent rows show too little of the noise. The source's then counts as up to this many rows.
+STRETCH_ROWS = 20.0
 
 
 def judged(
@@ -36,7 +39,9 @@ def judged(
     noisy_source = source is not None and source.dof > 0 and not source.exact
     if fit.dof and fit.exact and not _has_spare_rows(fit, frame, rows, noisy_source):
         return replace(fit, dof=0.0)
-    return with_rare_errors(fit, source) if source and noisy_source and fit.dof else fit
+    if source and noisy_source and fit.dof:
+        return with_rare_errors(beyond_the_stretch(fit, source), source)
+    return fit
 
 
 def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
@@ -62,6 +67,21 @@ def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile)
         discount=found,
         row_noise=fit.row_noise / found.noise if found.cause == "weights" else fit.row_noise,
     )
+
+
+def beyond_the_stretch(target: Quadratic, source: Quadratic) -> Quadratic:
+    """Raise the noise of a stretch of a series towards the source's, g.
+
+    A stretch that shows the share v of its features' variance, at the median, may show as little
+    of its errors'. So  t = min(g, s^2 / v)  counts as  STRETCH_ROWS (1 - s^2 / g)  more rows.
+    """
+    if target.exact or not (target.discount and target.discount.cause in IN_TIME):
+        return target
+    variance = target.feature_covariance.diagonal()
+    shown = float(np.median(variance[variance > 0])) if variance.any() else 1.0
+    beyond = min(source.noise, target.noise / min(shown, 1.0))
+    rows = STRETCH_ROWS * max(1 - target.noise / source.noise, 0.0)
+    return replace(target, squares=target.squares + rows * beyond, dof=target.dof + rows)
 
 
 def with_rare_errors(target: Quadratic, source: Quadratic) -> Quadratic:

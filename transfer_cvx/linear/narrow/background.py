@@ -12,13 +12,13 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.models import model_posterior
 from transfer_cvx.linear.narrow.rule import Weigher
+from transfer_cvx.linear.noise import STRETCH_ROWS
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
-# Dependent rows show one stretch, or a few groups, and too little of the noise. The source's then
-# counts as this many independent rows, and as at most MOST_MISSED times the target's.
-STRETCH_ROWS, MOST_MISSED = 20.0, 6.0
-# Beyond that stretch, a feature gains at most this many times the variance that it has shown.
+# In the expected error, the source's noise is at most so many times that of dependent rows.
+MOST_MISSED = 6.0
+# Beyond its stretch, a feature gains at most this many times the variance that it has shown.
 MOST_UNSEEN = 10.0
 
 
