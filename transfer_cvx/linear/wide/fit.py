@@ -51,14 +51,14 @@ def estimate(target: Sample, sources: Sequence[Sample], intercept: bool) -> Esti
     >>> round(frame.coefficients(posterior.mean)[1][0]), (posterior.shares > 0.5).tolist()
     (2, [True, False])
     """
-    domains, assignment = arrange(target, sources)
+    domains, assignment, effect = arrange(target, sources)
     _check_size(sum(len(rows.y) for rows in domains), target.n_features)
     stack = Stack.of(domains, intercept)
     posterior, free, rivals = average(stack)
     spread = spread_of(stack)
     posterior = replace(posterior, covariance=settled(stack, posterior, spread))
     if intercept:
-        posterior = _with_level(posterior, *fit_level(stack, posterior))
+        posterior = _with_level(posterior, *fit_level(stack, posterior, effect))
     coef = stack.frame.coefficients(posterior.mean)[1]
     noise = posterior.noise + noise_within(target, coef) / stack.frame.y_unit**2
     posterior = replace(posterior, noise=noise, shares=assignment @ posterior.shares)

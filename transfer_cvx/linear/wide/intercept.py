@@ -11,17 +11,18 @@ _SHIFTS = np.r_[0, np.geomspace(0.03, 3e4, 13)]
 _LOG_PRIOR = np.log(np.r_[1, 0.3 * 0.7 ** np.arange(13)])
 
 
-def fit_level(stack: Stack, slopes: Posterior) -> tuple[float, float]:
+def fit_level(stack: Stack, slopes: Posterior, effect: float) -> tuple[float, float]:
     """The mean and variance of the response at the target's mean features, in `stack.frame`.
 
-    There the target's own mean response is 0, with variance `own`. The sources predict `gap`:
+    There the target's own mean response is 0, with variance `own`, which its design `effect`
+    multiplies. The sources predict `gap`:
 
         gap ~ N(0, total)        total = own + the prediction's variance + noise * shift
         level = gap * E[own / total],  averaged over the shift's posterior
     """
     mass = np.bincount(stack.domain, stack.weight)
     sizes = mass**2 / np.bincount(stack.domain, stack.weight**2)
-    own = slopes.noise / sizes[0]
+    own = effect * slopes.noise / sizes[0]
     if len(sizes) == 1 or not stack.varying[-1]:
         return 0.0, own
 
