@@ -24,6 +24,8 @@ from transfer_cvx.data.sample import Sample
 
 # phi is judged on the first rows of the longest series, so many of each.
 JUDGED_ROWS, JUDGED_SERIES = 256, 4
+# Half of the prior is on independent errors.
+LOG_PRIOR = np.log(np.where(PERSISTENCES == 0, len(PERSISTENCES) - 1, 1))
 # The ratios of signal to noise that are tried.
 SIGNALS = np.logspace(-2, 4, 13)[:, None]
 
@@ -35,7 +37,7 @@ def independent(samples: Sequence[Sample]) -> tuple[list[Sample], float]:
     """
     series = {k: found for k, sample in enumerate(samples) if (found := _as_series(sample))}
     longest = sorted(series.values(), key=lambda rows: -rows.count)[:JUDGED_SERIES]
-    if not longest or not (phi := PERSISTENCES[np.argmax(sum(map(_log_evidence, longest)))]):
+    if not (phi := PERSISTENCES[np.argmax(sum(map(_log_evidence, longest), LOG_PRIOR))]):
         return list(samples), 1.0
     n = samples[0].count if 0 in series else 1
     lags = np.arange(1, n)

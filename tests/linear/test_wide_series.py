@@ -1,0 +1,69 @@
+"""Wide rows in time order."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from transfer_cvx import TransferRegressor
+from transfer_cvx.linear.wide import fit, merging
+
+DOMAIN = np.repeat([1, -1], [200, 50])
+TRUTH = np.append(np.full(4, 0.8), np.zeros(206))
+
+
+def draw(seed, features=0.85, errors=0.85):
+    rng = np.random.default_rng(seed)
+
+    def series(phi, *shape):
+        return lfilter([np.sqrt(1 - phi**2)], [1, -phi], rng.normal(size=shape), axis=0)[50:]
+
+    X = series(features, 300, len(TRUTH))
+    return X, X @ TRUTH + series(errors, 300)
+
+
+def on_later_rows():
+    """The mean squared error, and the share of the rows that 95% intervals cover."""
+    rng, found = np.random.default_rng(0), []
+    X = rng.normal(size=(1000, len(TRUTH)))
+    y = X @ TRUTH + rng.normal(size=1000)
+    for seed in range(6):
+        model = TransferRegressor().fit(*draw(seed), DOMAIN)
+        lower, upper = model.predict_interval(X, 0.95).T
+        found.append((np.mean((model.predict(X) - y) ** 2), np.mean((lower < y) & (y < upper))))
+    return np.mean(found, axis=0)
+
+
+def test_differences_keep_neighbours_from_hiding_the_noise(monkeypatch):
+    error, covered = on_later_rows()
+    assert covered > 0.9
+    monkeypatch.setattr(merging, "independent", lambda samples: (samples, 1.0))
+    plain_error, plain_covered = on_later_rows()
+    assert error < 0.9 * plain_error
+    assert covered > plain_covered + 0.04
+
+
+def test_the_level_of_a_series_is_less_sure(monkeypatch):
+    X, y = draw(0)
+
+    def width():
+        return np.ptp(TransferRegressor().fit(X, y, DOMAIN).predict_interval(X[-1:]))
+
+    wider, level = width(), fit.fit_level
+    monkeypatch.setattr(fit, "fit_level", lambda stack, slopes, _: level(stack, slopes, 1.0))
+    assert wider > 1.01 * width()
+
+
+def test_independent_errors_lose_nothing_to_slow_features():
+    X, y = draw(1, errors=0.0)
+    rows = np.random.default_rng(0).permutation(len(y))
+    shuffled = TransferRegressor().fit(X[rows], y[rows], DOMAIN[rows])
+    assert TransferRegressor().fit(X, y, DOMAIN).coef_ == pytest.approx(shuffled.coef_, abs=1e-6)
+
+
+def test_times_stand_for_the_order_in_any_units():
+    X, y = draw(2)
+    rng = np.random.default_rng(0)
+    rows, units = rng.permutation(len(y)), 10.0 ** rng.integers(-3, 4, len(TRUTH))
+    timed = TransferRegressor().fit(X[rows] * units, y[rows], DOMAIN[rows], sample_time=rows)
+    ordered = TransferRegressor().fit(X, y, DOMAIN)
+    assert timed.coef_ * units == pytest.approx(ordered.coef_, abs=1e-6)
