@@ -118,3 +118,16 @@ def test_logarithms_are_not_suggested_if_a_line_predicts_as_well():
     X = rng.uniform(size=(500, 1))
     y = (1 + 4 * X[:, 0]) * rng.lognormal(0, 0.4, 500)
     assert not TransferRegressor().fit(X, y).result_.suggests_log
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_spare_row_does_not_multiply_the_noise_that_the_source_lends(weighted):
+    ratios = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(505, 3))
+        y = np.exp(0.3 * X.sum(axis=1) + 0.4 * rng.standard_t(30 if weighted else 5, 505))
+        weight = rng.lognormal(size=505) if weighted else None
+        model = TransferRegressor(log_y=True).fit(X, y, np.repeat([1, -1], [500, 5]), weight)
+        ratios.append(model.predict(X).mean() / y.mean())
+    assert max(ratios) < 2.5

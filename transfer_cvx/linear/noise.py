@@ -55,7 +55,9 @@ def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile)
     level = fit.inverse[: frame.first_slope].sum(axis=0)
     residuals = Residuals(probe, 0 * raw if fit.exact else raw, frame.origin[:-1], whitening, level)
     if rows.weight is not None and not fit.exact and raw.any():
-        fit = replace(fit, row_noise=float(raw.dot(raw) / residuals.errors.dot(residuals.errors)))
+        # A few residuals fall on the lightest rows, so the most that precisions imply is a limit.
+        shown = raw.dot(raw) / residuals.errors.dot(residuals.errors)
+        fit = replace(fit, row_noise=float(min(shown, np.mean(1 / residuals.weight))))
     found = discount(residuals, source.inflation > SERIAL, source.drift) if fit.rank else None
     if found is None:
         return fit

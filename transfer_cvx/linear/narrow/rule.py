@@ -97,13 +97,15 @@ def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) ->
     # Errors that the rows may have missed widen the posterior. They do not move its slopes, since
     # a target that is simply less noisy would then be shrunk too far. They do move its level,
     # which a sample that misses the large errors of a skewed outcome understates.
-    frame, unseen, noisier = weigher.frame, target.unseen_noise, target
-    if unseen > 1:
-        target = replace(target, squares=target.squares / unseen)
+    frame, noisier, widening = weigher.frame, target, 1.0
+    if target.unseen_noise > 1:
+        target = replace(target, squares=target.squares / target.unseen_noise)
     posterior, anchors = weigher.weigh(target)
-    if unseen > 1 and frame.intercept:
-        level = weigher.weigh(noisier, anchors)[0].mean[0]
-        posterior = replace(posterior, mean=np.append(level, posterior.mean[1:]))
+    if target is not noisier:
+        raised = weigher.weigh(noisier, anchors)[0]
+        widening = max(raised.noise / posterior.noise, 1.0)
+        if frame.intercept:
+            posterior = replace(posterior, mean=np.append(raised.mean[0], posterior.mean[1:]))
     if rows is not None and (robust := reweighted(target, rows, posterior, frame)):
         posterior = with_robust_slopes(posterior, weigher.weigh(robust, anchors)[0], frame)
-    return replace(posterior, noise=posterior.noise * target.row_noise).widened(unseen)
+    return replace(posterior, noise=posterior.noise * target.row_noise).widened(widening)
