@@ -131,3 +131,13 @@ def test_one_spare_row_does_not_multiply_the_noise_that_the_source_lends(weighte
         model = TransferRegressor(log_y=True).fit(X, y, np.repeat([1, -1], [500, 5]), weight)
         ratios.append(model.predict(X).mean() / y.mean())
     assert max(ratios) < 2.5
+
+
+def test_one_huge_value_among_four_gives_a_mean_in_range_and_a_large_expected_error():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(604, 1))
+    y = np.exp(0.1 * X[:, 0] + (rng.random(604) < 0.15) * rng.exponential(0.6, 604))
+    y[-4:] = 1.02, 334, 0.94, 1.04
+    model = TransferRegressor(log_y=True).fit(X, y, np.repeat([1, -1], [600, 4]))
+    assert np.median(model.predict(X)) < 334
+    assert model.expected_error_ > 100

@@ -52,7 +52,8 @@ class LogScale:
 
             shift = K(s) + allowance / 2        K(s) = log mean exp(s z)
 
-        s is the posterior's, since a few rows' own residuals are too small.
+        s is the posterior's, since a few rows' own residuals are too small. A skewed shape does
+        not lift K(s) over the largest of them.
         """
         first, largest = domains.every[0], sorted(domains.sources.values(), key=lambda d: -d.count)
         largest = largest[:MOST_SOURCES]
@@ -62,10 +63,12 @@ class LogScale:
             rows = Probe.of(first).rows
             eta = fit.linear_predictor(rows.X)
             own, squares = shape_of(rows.y - eta), float((rows.y - eta).var())
+            largest_error = float((rows.y - eta).max())
             log_size = eta.max() + math.log(np.exp(2 * (eta - eta.max())).mean()) / 2
         else:  # as if the linear predictor were Gaussian
             line, C = np.append(-fit.coef, 1), first.covariance
             own, squares = first.shape, max(float(line @ C @ line), 0.0)
+            largest_error = math.inf
             log_size = (
                 fit.intercept + first.mean[:-1] @ fit.coef + fit.coef @ C[:-1, :-1] @ fit.coef
             )
@@ -74,14 +77,19 @@ class LogScale:
             [first.count, min(sum(counts), SOURCE_ROWS), GAUSSIAN_ROWS],
         )
         noise = fit.posterior.noise * fit.frame.y_unit**2 if fit.belief else squares
-        shift = _cumulant(shape, math.sqrt(noise)) + _allowance(fit, noise) / 2
+        smearing = min(_cumulant(shape, math.sqrt(noise)), max(largest_error, noise / 2))
+        shift = smearing + _allowance(fit, noise) / 2
         return cls(shift, float(np.exp(log_size + shift)), shape)
 
     def account(self, logs: Account) -> Account:
         """With errors in y's units. One of s in log y is  size sqrt(exp(K(2 s) - 2 K(s)) - 1)."""
 
         def error(s: float) -> float:
-            spread = _cumulant(self.shape, 2 * s) - 2 * _cumulant(self.shape, s)
+            known = min(
+                s, SPREADS[-1] / 2
+            )  # beyond the shape's range, errors are taken as Gaussian
+            spread = _cumulant(self.shape, 2 * known) - 2 * _cumulant(self.shape, known)
+            spread += s**2 - known**2
             return self.size * math.sqrt(math.expm1(min(max(spread, 0.0), 700.0)))
 
         alone = logs.error_alone and error(logs.error_alone)
