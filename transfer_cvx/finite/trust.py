@@ -11,7 +11,6 @@ The rule is ours, and docs/finite-derivations.md gives its reasons.
 """
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp, softmax
 
 from transfer_cvx._typing import Array
 from transfer_cvx.finite.calibration import Standings
@@ -26,9 +25,11 @@ def weigh(source: Standings, target: Standings) -> tuple[float, Array]:
     theirs, ours = squared_z(source) / 2, 2 * squared_z(target)
     trust = float(source.rows > 0)
     if source.rows and target.rows:
-        evidence = [logsumexp(log_softmax(-t * theirs) - ours) for t in TRUSTS]
+        # Each domain's leader has z = 0, so no sum underflows at t = 0.
+        likelihood, priors = np.exp(-ours), (np.exp(-t * theirs) for t in TRUSTS)
+        evidence = np.cumsum([prior.dot(likelihood) / prior.sum() for prior in priors])
         # Rows that favour no trust over another leave exactly 1/2 here, but for rounding.
-        trust = TRUSTS[int(np.searchsorted(softmax(evidence).cumsum(), 0.5 + 1e-9))]
+        trust = TRUSTS[int(np.searchsorted(evidence / evidence[-1], 0.5 + 1e-9))]
     return trust, ours + trust * theirs
 
 
