@@ -50,10 +50,11 @@ def _least_squares(domains: Domains, settings: Settings, sources: Sources | None
     route, intercept = choose_route(domains, settings), bool(settings.fit_intercept)
     if not route.forms_sets:
         return without_sets(domains, settings, route)
-    own = summarise([domains.target])[0] if domains.target else None
-    if sources is None and domains.sources:
-        sources = Sources.of(domains, settings)
-    with blas_threads_for(domains.n_features):
+    # Once woken, even by the target's few rows, BLAS's threads would spin through the long pass.
+    with blas_threads_for(domains.n_features, domains.target.count if domains.target else 0):
+        own = summarise([domains.target])[0] if domains.target else None
+        if sources is None and domains.sources:
+            sources = Sources.of(domains, settings)
         if sources:
             frame = sources.frame(own, intercept)
         else:
