@@ -16,6 +16,7 @@ from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.probe import MOST_ROWS
 from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.scan import Sums
 
 
 def rows(n=60_000, d=12):
@@ -106,6 +107,20 @@ def test_the_thread_limit_is_restored():
         before = threadpool_info()
         Moments.from_arrays(X, y)
         assert threadpool_info() == before
+
+
+def test_no_pass_of_a_fit_wakes_the_threads_of_blas(monkeypatch):
+    seen, add = set(), Sums.add
+
+    def watched(sums, rows):
+        seen.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        add(sums, rows)
+
+    monkeypatch.setattr(Sums, "add", watched)
+    X = np.random.default_rng(0).normal(size=(1000, 51))
+    with threadpool_limits(2):
+        TransferRegressor().fit(X[:, 1:], X[:, 0], np.repeat([1, -1], [700, 300]))
+    assert seen == {1}
 
 
 def test_the_users_limit_works_after_a_fit_in_a_worker_thread():

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx._options import Method, SolverName, SubsetCalibration
+from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.domains import Domains
@@ -133,10 +134,11 @@ class SubsetTransferRegressor(FrameMixin, RegressorMixin, BaseEstimator):
         sample = given.sample()
         sample_domain = given.labels["sample_domain"]
         domains = Domains.split(sample, sample_domain, self.target)
-        (target,) = summarise(domains.every[:1])
         terms = terms_of(sample.feature_names, given.encoding)
         family = _family(self.subsets, sample.n_features, terms)
-        source = Sources.of(domains, settings).total if domains.sources else None
+        with blas_threads_for(sample.n_features, sample.count):
+            (target,) = summarise(domains.every[:1])
+            source = Sources.of(domains, settings).total if domains.sources else None
 
         def regress(columns: Subset, settings: Settings) -> Fit:
             rows = sample.read()

@@ -15,6 +15,8 @@ PLAIN, SUGGESTIVE, ORDERED = 3.7, 2.0, 4.5
 # A few rows cannot reach PLAIN. If dependence is expected, this share of the most that they can
 # reach, the root of their number, will do; and for the features, so many standard errors more.
 STRONG, FEATURES_MORE = 0.35, 0.5
+# So many rows are enough to show that features are in order.
+SHOWING_ROWS = 2048
 FEWEST_ROWS, SLOW = 8, 0.5
 # y counts as sorted, perhaps within a few categories, if at most this share of steps turn back.
 TURNS, MOST_RUNS = 0.05, 3
@@ -53,12 +55,13 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
         return True
     if agreement <= SUGGESTIVE and not expected:
         return False
-    features = _centred(residuals.basis, runs)
+    white = (X[:SHOWING_ROWS] - residuals.origin) @ residuals.whitening
+    features = _centred(white, runs[:SHOWING_ROWS])
     squares = np.square(features).sum(axis=0)
     varying = squares > 1e-9
     correlations = np.einsum("ij,ij->j", features[1:], features[:-1])[varying] / squares[varying]
     needed = min(ORDERED, enough + FEATURES_MORE) * np.sqrt(len(correlations))
-    return bool(correlations.sum() * np.sqrt(len(y)) > needed)
+    return bool(correlations.sum() * np.sqrt(len(features)) > needed)
 
 
 def wandering(rows: Sample) -> NDArray[np.bool_]:

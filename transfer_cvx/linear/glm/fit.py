@@ -55,8 +55,8 @@ def fit(domains: Domains, settings: Settings, family: Family) -> Fit:
     rows, intercept = domains.target_rows, bool(settings.fit_intercept)
     if rows is None:
         raise ValueError(f"The {family.name} family needs the target's rows; give them as Rows.")
-    working, sources, usual = _sources(domains, settings, family)
-    with blas_threads_for(domains.n_features):
+    with blas_threads_for(domains.n_features, sum(domain.count for domain in domains.every)):
+        working, sources, usual = _sources(domains, settings, family)
         seen = (
             rows
             if sources or domains.models or not intercept
