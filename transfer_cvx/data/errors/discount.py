@@ -19,7 +19,7 @@ from transfer_cvx.data.errors.likelihood import (
     log_likelihoods,
     log_strengths,
     posterior_variances,
-    restricted_likelihood,
+    restricted_likelihoods,
     spare_dof,
 )
 from transfer_cvx.data.errors.order import copies, is_series
@@ -146,7 +146,7 @@ def _sampling_weights(residuals: Residuals) -> Iterator[Discount]:
         return
     Q = residuals.basis
     parts = components.of_weights(np.column_stack([Q, residuals.errors]), residuals.weight)
-    scores = np.array([restricted_likelihood(parts.values, s[parts.band]) for s in parts.variances])
+    scores = restricted_likelihoods(parts)
     if scores.max() > scores[0] + SAMPLING_ODDS:
         s, spare = posterior_variances(parts, scores)[parts.band], spare_dof(parts)
         squares = (2 * spare - 1) @ s**2 + np.square((Q.T * s) @ Q).sum()

@@ -20,18 +20,22 @@ def log_likelihoods(parts: Components) -> Array:
     return -(np.log(parts.variances) @ dof + dof.sum() * np.log(1 / parts.variances @ power)) / 2
 
 
-def restricted_likelihood(values: Array, s: Array) -> float:
+def restricted_likelihoods(parts: Components) -> Array:
     """For independent rows of variances s, with r the residuals of the fit with weights 1 / s:
 
-    -2 log L = sum log s + log det(Q' S^-1 Q) + (n - p) log(sum r^2 / s)
+        -2 log L = sum log s + log det(Q' S^-1 Q) + (n - p) log(sum r^2 / s)
+
+    The last sum is the factor by which e, as one more column of Q, multiplies that determinant.
     """
-    basis = values[:, :-1] @ factor(values[:, :-1].T @ values[:, :-1]).inverse
-    white = np.column_stack([basis, values[:, -1]]) / np.sqrt(s)[:, None]
-    n, p = basis.shape
-    if n <= p:
-        return 0.0
-    logs = np.log(np.maximum(np.diagonal(np.linalg.qr(white, mode="r")) ** 2, 1e-300))
-    return -float(np.log(s).sum() + logs[:-1].sum() + (n - p) * logs[-1]) / 2
+    Q, errors = parts.values[:, :-1], parts.values[:, -1]
+    values = np.column_stack([Q @ factor(Q.T @ Q).inverse, errors])
+    spare, scores = len(values) - (values.shape[1] - 1), np.zeros(len(parts.variances))
+    for at, s in enumerate(parts.variances[:, parts.band] if spare > 0 else ()):
+        white = values / np.sqrt(s)[:, None]
+        gram = white.T @ white
+        without, whole = (np.linalg.slogdet(G).logabsdet for G in (gram[:-1, :-1], gram))
+        scores[at] = -(np.log(s).sum() + without + spare * max(whole - without, -700.0)) / 2
+    return scores
 
 
 def posterior_variances(parts: Components, scores: Array) -> Array:
