@@ -3,10 +3,10 @@ import pytest
 from scipy import signal, stats
 
 from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
-from transfer_cvx import TransferLogisticRegression
+from transfer_cvx import Moments, Rows, TransferLogisticRegression
 from transfer_cvx.data import linearised
 from transfer_cvx.data.family import BINOMIAL
-from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.sample import Sample, take_rows
 from transfer_cvx.data.sites import Sites
 from transfer_cvx.data.working import Expansion
 from transfer_cvx.linear.glm import rule
@@ -224,3 +224,17 @@ def test_sites_that_can_be_fitted_exactly_give_one_answer_in_any_units():
     y = rng.poisson(np.exp(X[:, :5].sum(axis=1) / 4))
     plain, scaled = (Poisson().fit(X * unit, y, site).coef_ * unit for unit in (1, units))
     assert scaled == pytest.approx(plain, abs=1e-6)
+
+
+def test_the_exposure_in_a_targets_rows_counts():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(1060, 2)), rng.uniform(5, 15, 1060)
+    rows = Rows(X, rng.poisson(years * np.exp(X[:, 0] / 2)), exposure=years)
+    source, target = take_rows(rows, slice(1000)), take_rows(rows, slice(1000, None))
+    moments = Moments.from_arrays(*source, family="poisson")
+    for model in (
+        Poisson().fit_moments(source, target),
+        Poisson().fit_moments(moments, target),
+        Poisson().fit_moments(moments, Rows(target.X, target.y), target.exposure),
+    ):
+        assert model.intercept_ == pytest.approx(0, abs=0.1)

@@ -209,14 +209,18 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
         return self
 
     def fit_moments(self, source: GivenSources, target: Rows, exposure: Any = None) -> Self:
-        """Fit from sources that are `Moments` of this family. `exposure` is the target's."""
-        if exposure is not None and any(
-            isinstance(part, Sample) for part in named_sources(source).values()
-        ):
-            raise ValueError("Rows have no exposure; give each source as Moments, or use fit.")
-        rows = Sample.of(*target)
-        rows = replace(rows, offset=log_exposure(exposure, rows.count))
-        return self._store(self._fit_apart(source, rows.select()))
+        """Fit from sources that are `Moments` of this family, or `Rows`.
+
+        `exposure` is the target's, in place of the one in its `Rows`.
+        """
+        if exposure is not None:
+            if any(isinstance(part, Sample) for part in named_sources(source).values()):
+                raise ValueError(
+                    "exposure is only the target's; put each domain's in its Rows, "
+                    "or give each source as Moments."
+                )
+            target = Rows(*target)._replace(exposure=exposure)
+        return self._store(self._fit_apart(source, Sample.of(*target).select()))
 
     def predict(self, X: Any, exposure: Any = None) -> Array:
         """Expected counts, of shape (n,).
