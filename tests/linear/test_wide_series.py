@@ -67,3 +67,11 @@ def test_times_stand_for_the_order_in_any_units():
     timed = TransferRegressor().fit(X[rows] * units, y[rows], DOMAIN[rows], sample_time=rows)
     ordered = TransferRegressor().fit(X, y, DOMAIN)
     assert timed.coef_ * units == pytest.approx(ordered.coef_, abs=1e-6)
+
+
+def test_times_order_the_rows_when_only_the_first_and_last_are_in_place():
+    X, y = draw(2)
+    rng = np.random.default_rng(0)
+    rows = np.r_[0, 1 + rng.permutation(198), 199, 200, 201 + rng.permutation(48), 249]
+    timed = TransferRegressor().fit(X[rows], y[rows], DOMAIN, sample_time=rows)
+    assert timed.coef_ == pytest.approx(TransferRegressor().fit(X, y, DOMAIN).coef_, abs=1e-6)

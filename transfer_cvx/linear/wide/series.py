@@ -53,7 +53,8 @@ def _as_series(sample: Sample) -> Sample | None:
         times, first = np.unique(sample.time, return_index=True)
         if len(times) < sample.count:
             return None
-        sample = sample.read(first)
+        weight = None if sample.weight is None else sample.weight[first]
+        sample = replace(sample, X=sample.X[first], y=sample.y[first], weight=weight, time=times)
     head = sample.read(slice(JUDGED_ROWS))
     slow = np.count_nonzero(wandering(head))
     return sample if slow and 2 * slow > varies(head.X.var(axis=0), head.X[0]).sum() else None
