@@ -99,3 +99,15 @@ def test_rows_must_suit_the_family():
         Moments.from_arrays(X, y + 2, family="binomial")
     with pytest.raises(ValueError, match="needs the poisson family"):
         Moments.from_arrays(X, y, exposure=exposure)
+
+
+@pytest.mark.parametrize("column", ["sample_weight", "exposure"])
+def test_a_column_that_only_some_batches_give_is_1_in_the_others(column):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 2)), rng.poisson(np.repeat([3, 30], [100, 200]))
+    first, second = Rows(X[:100], y[:100]), Rows(X[100:], y[100:], **{column: np.full(200, 10.0)})
+    left_out, stated = (
+        Moments.from_batches([batch, second], family="poisson")
+        for batch in (first, first._replace(**{column: np.ones(100)}))
+    )
+    assert left_out.mean == pytest.approx(stated.mean)

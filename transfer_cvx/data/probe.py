@@ -22,6 +22,8 @@ RUN = 256
 # With groups or times, rows that belong together may lie anywhere. They are then drawn singly,
 # and up to this many times more of them, so that enough pairs remain.
 STRUCTURED = 8
+# What a batch means by leaving out a column that others give.
+UNSTATED = {"weight": 1.0, "offset": 0.0}
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class Probe:
 
         def column(name: str) -> Any:
             columns = [getattr(part.rows, name) for part in parts]
+            if name in UNSTATED and any(c is not None for c in columns):
+                columns = [
+                    np.full(part.rows.count, UNSTATED[name]) if c is None else c
+                    for part, c in zip(parts, columns, strict=True)
+                ]
             return None if any(c is None for c in columns) else np.concatenate(columns)[kept]
 
         fields = {
