@@ -58,3 +58,8 @@ def test_recommendation(ours, own, pooled, choice, words):
     name, reason = recommendation(curve(ours, own, pooled=pooled))
     assert name == choice
     assert words in reason
+
+
+def test_a_method_of_ones_own_can_be_recommended():
+    name, why = recommendation(curve(Off(1), Off(1), mine=Off(0)))
+    assert (name, why[:10]) == ("mine", "Use mine. ")

@@ -84,8 +84,9 @@ def recommendation(cells: Sequence[Cell]) -> tuple[str, str]:
     ]
     if better:
         ratio, name = min(better)
+        use = f"Use {name}: {RIVALS[name]}" if name in RIVALS else f"Use {name}"
         return name, (
-            f"Use {name}: {RIVALS[name]}. {head} its {label} is {_in_words(ratio, score)} than "
+            f"{use}. {head} its {label} is {_in_words(ratio, score)} than "
             f"that of {ours.method}, which is more than chance explains."
         )
     gains = {size: gain for size, row in sizes.items() if (gain := _gain_from_source(row))}
