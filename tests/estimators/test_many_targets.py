@@ -50,3 +50,10 @@ def test_the_work_on_all_the_sources_is_done_once(monkeypatch, sources, module, 
     targets = {k: rows(k, 20, 0.5) for k in range(10, 15)}
     TransferRegressor().fit_targets([rows(k, 200) for k in range(sources)], targets)
     assert calls.count(3 if sources == 1 else sources) == 1
+
+
+def test_sources_too_wide_for_moments_serve_many_targets():
+    X = np.random.default_rng(0).normal(size=(60, 10_001))
+    source, target = Rows(X[:40], X[:40, 0]), Rows(X[40:], X[40:, 0])
+    model = TransferRegressor().fit_targets(source, {"only": target})["only"]
+    assert model.coef_ == pytest.approx(TransferRegressor().fit_moments(source, target).coef_)

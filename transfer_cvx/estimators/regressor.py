@@ -12,6 +12,7 @@ from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.calibration import PaperConstants
+from transfer_cvx.linear.route import choose_route
 from transfer_cvx.linear.sources import Sources
 
 Name = TypeVar("Name")
@@ -161,7 +162,8 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
             try:
                 domains = self._given(sources, target)
                 settings = self._settings(domains)
-                if sources and domains.feature_names not in reduced:
+                needed = sources and choose_route(domains, settings).forms_sets
+                if needed and domains.feature_names not in reduced:
                     reduced[domains.feature_names] = Sources.of(domains, settings)
                 result = self._fitted(domains, settings, reduced.get(domains.feature_names))
             except ValueError as error:
