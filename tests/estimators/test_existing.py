@@ -251,3 +251,14 @@ def test_fit_moments_takes_models_that_state_their_coefficients(case):
 def test_errors_name_the_remedy(model, message):
     with pytest.raises(ValueError, match=message):
         Case("Gaussian").fit(model)
+
+
+@pytest.mark.parametrize("bounds", [None, (None, 0), (None, np.zeros(300))])
+def test_a_model_is_cross_fitted_on_wide_rows_and_bounds_leave_its_column_free(bounds):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(830, 300))
+    y = 3 * (abs(X[:, 0]) > 0.7) + X[:, 0] + 0.3 * rng.normal(size=830)
+    model = TransferRegressor(source_model=DecisionTreeRegressor(max_depth=3, random_state=0))
+    model.set_params(bounds=bounds).fit(X[:330], y[:330], np.repeat([1, -1], [300, 30]))
+    assert [*model.model_coef_.values()] == pytest.approx([1], abs=0.3)
+    assert np.std(model.predict(X[330:]) - y[330:]) < 0.5 * y.std()

@@ -51,10 +51,14 @@ def cross_fit(
 
 
 def _residuals(rows: Sample) -> Array:
+    """What a linear fit leaves; or what the mean does, if there are too few rows to fit one."""
     moments = summarise([rows])[0]
     frame = Frame.around(moments, None, True)
-    intercept, coef = frame.coefficients(Quadratic.of(moments, frame).center)
-    return rows.y - rows.X @ coef - intercept
+    fit = Quadratic.of(moments, frame)
+    if not fit.dof:
+        return rows.y - moments.mean[-1]
+    intercept, coef = frame.coefficients(fit.center)
+    return np.zeros(rows.count) if fit.exact else rows.y - rows.X @ coef - intercept
 
 
 def _folds(rows: Sample) -> NDArray[np.intp]:

@@ -19,11 +19,12 @@ def nearest_allowed(found: Estimate, settings: Settings) -> Array:
     """
     frame, mean, spread = found.frame, found.posterior.mean, found.spread
     slopes = mean[frame.first_slope :]
-    lower, upper = check_bounds(settings.bounds, len(slopes))
-    coef = slopes * frame.slope_unit
+    unit = frame.slope_unit[: len(slopes) - settings.predictors]
+    lower, upper = check_bounds(settings.bounds, len(unit))
+    coef = slopes[: len(unit)] * unit
     if settings.constraints is None and np.all((lower <= coef) & (coef <= upper)):
         return mean
-    allowed = hypothesis_class(settings.bounds, settings.constraints, frame.slope_unit, 0)
+    allowed = hypothesis_class(settings.bounds, settings.constraints, unit, 0)
     if allowed is None:
         return mean
     import cvxpy as cp
