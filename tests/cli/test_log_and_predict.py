@@ -119,3 +119,15 @@ def test_workbooks_and_parquet_keep_text_and_numbers_apart(run, monkeypatch):
     monkeypatch.setattr(typed_export, "SHEET_ROWS", 50)
     assert "at most 49 rows" in run("predict model.json new.csv -o out.xlsx", fails=True)
     assert openpyxl.load_workbook("out.xlsx").active.max_row == 3
+
+
+def test_each_file_keeps_its_own_decimal_mark_in_parquet(run):
+    run(FIT)
+    header = "area,lot,built,kind,cost\n"
+    Path("commas.csv").write_text(header.replace(",", ";") + "99,5;150;2020;flat;1.500\n")
+    Path("points.csv").write_text(header + "99.5,150,2020,flat,1500\n")
+    for files in ("commas.csv points.csv", "points.csv commas.csv"):
+        run(f"predict model.json {files} -o out.parquet")
+        out = pl.read_parquet("out.parquet")
+        assert out["area"].to_list() == [99.5, 99.5]
+        assert sorted(out["cost"]) == ["1.500", "1500"]

@@ -14,6 +14,7 @@ from transfer_cvx.tables.files.formats import PARQUET, TYPED, UNREAD, WORKBOOKS,
 from transfer_cvx.tables.files.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
 from transfer_cvx.tables.files.table import Table
 from transfer_cvx.tables.files.typed_export import (
+    COMMA,
     check_sheet,
     with_types,
     write_parquet,
@@ -98,8 +99,7 @@ class _TypedExport(Export):
             own = {str(at): kinds[int(place)] for at, place in enumerate(self._places)}
         known = own if self._stored is None else self._stored
         self._stored = {name: kind for name, kind in own.items() if known.get(name) == kind}
-        self._missing = table.options.missing
-        self._decimal = (table.delimiter and table.decimal) or "."
+        self._table = table
 
     def _start(self, header: list[str]) -> None:
         self._header = header
@@ -109,13 +109,15 @@ class _TypedExport(Export):
         if self._is_sheet:
             check_sheet(self._rows, frame.width)
         self._parts.append(self._folder / str(len(self._parts)))
-        frame.write_ipc(self._parts[-1], compression="lz4")
+        comma = bool(self._table.delimiter) and self._table.decimal == ","
+        frame.with_columns(pl.lit(comma).alias(COMMA)).write_ipc(self._parts[-1], compression="lz4")
 
     def finish(self, path: Path) -> None:
         rows = pl.LazyFrame(schema=dict.fromkeys(map(str, range(len(self._header))), pl.String))
+        rows = rows.with_columns(pl.lit(False).alias(COMMA))
         if self._parts:
             rows = pl.scan_ipc(self._parts, glob=False)
-        rows = with_types(rows, self._stored or {}, self._missing, self._decimal)
+        rows = with_types(rows, self._stored or {}, self._table.options.missing)
         (write_workbook if self._is_sheet else write_parquet)(rows, self._header, path)
 
 

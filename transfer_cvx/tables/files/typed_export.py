@@ -8,13 +8,15 @@ from typing import Any
 import polars as pl
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+# The column that says whether a row's own file has decimal commas. The others are numbered.
+COMMA = "comma"
 # Codes such as 007, and whole numbers too long for a float, are text.
 WHOLE = r"^-?(0|[1-9][0-9]{0,14})$"
 NUMBER = r"^-?(0|[1-9][0-9]{0,14})?(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
 
 
 def with_types(
-    rows: pl.LazyFrame, stored: Mapping[str, pl.DataType], missing: Collection[str], decimal: str
+    rows: pl.LazyFrame, stored: Mapping[str, pl.DataType], missing: Collection[str]
 ) -> pl.LazyFrame:
     """Each column of text in the type that its file `stored`, or as numbers if all its cells are.
 
@@ -24,9 +26,8 @@ def with_types(
     def bare(name: str) -> pl.Expr:
         cells = pl.col(name).str.strip_chars()
         cells = pl.when(~cells.str.to_lowercase().is_in(list(missing))).then(cells)
-        if decimal == ",":  # a point then sets off thousands, and is left as text
-            cells = cells.str.replace_many([".", ","], [" ", "."])
-        return cells
+        # With decimal commas a point sets off thousands, and is left as text.
+        return pl.when(COMMA).then(cells.str.replace_many([".", ","], [" ", "."])).otherwise(cells)
 
     def is_all(name: str, pattern: str) -> pl.Expr:
         cells = bare(name).drop_nulls()
@@ -39,7 +40,7 @@ def with_types(
         for pattern, kind in ((NUMBER, pl.Float64), (WHOLE, pl.Int64)):
             found = rows.select(is_all(name, pattern) for name in unknown).collect()
             columns |= {name: bare(name).cast(kind) for name in unknown if found[0, name]}
-    return rows.with_columns(**columns)
+    return rows.with_columns(**columns).drop(COMMA)
 
 
 def _restored(cells: pl.Expr, kind: pl.DataType) -> pl.Expr:
