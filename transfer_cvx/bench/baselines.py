@@ -69,9 +69,9 @@ def ridge(rows: Sample, prior: Linear) -> Linear:
     if family:
         level, slopes = _likelihood_ridge(rows, family)
     elif rows.count == 1:  # none is left when it is left out, and it shows no slope
-        level, slopes = (rows.y - _offset(rows)).item(), np.zeros(rows.n_features)
+        level, slopes = (rows.y - rows.offsets).item(), np.zeros(rows.n_features)
     else:
-        found = RidgeCV(RIDGE_PENALTIES).fit(rows.X, rows.y - _offset(rows), _weights(rows))
+        found = RidgeCV(RIDGE_PENALTIES).fit(rows.X, rows.y - rows.offsets, rows.relative_weight)
         level, slopes = found.intercept_, found.coef_
     step = slopes / scale
     return Linear(prior.intercept_ + level - center @ step, prior.coef_ + step, family)
@@ -79,14 +79,14 @@ def ridge(rows: Sample, prior: Linear) -> Linear:
 
 def with_offset(rows: Sample, known: Array) -> Sample:
     """The rows, with one more known term in their linear predictor."""
-    return replace(rows, offset=_offset(rows) + known)
+    return replace(rows, offset=rows.offsets + known)
 
 
 def moments_of(domain: Domain) -> Moments:
     """All that least squares needs of a domain."""
     if isinstance(domain, Moments):
         return domain
-    rows = replace(domain, y=domain.y - _offset(domain), offset=None)
+    rows = replace(domain, y=domain.y - domain.offsets, offset=None)
     found = summarise([rows])[0]
     return replace(found, errors=judge(rows, found))
 
@@ -94,9 +94,7 @@ def moments_of(domain: Domain) -> Moments:
 def _with_constant(domain: Domain, value: float) -> Domain:
     """The domain with one more feature, which is `value` on every row."""
     if isinstance(domain, Moments):
-        scatter = np.insert(np.insert(domain.scatter, -1, 0, axis=0), -1, 0, axis=1)
-        mean = np.insert(domain.mean, -1, value)
-        return replace(domain, mean=mean, scatter=scatter, feature_names=None)
+        return domain.with_constants([value])
     X = np.column_stack([as_dense(domain.X), np.full(domain.count, value)])
     return replace(domain, X=X, feature_names=None)
 
@@ -160,7 +158,7 @@ def _likelihood_ridge(rows: Sample, family: Family) -> tuple[float, Array]:
 
 def _row_loss(rows: Sample, features: Array, family: Family) -> RowLoss:
     design = np.column_stack([np.ones(rows.count), features])
-    return RowLoss(family, design, rows.y, _weights(rows), _offset(rows))
+    return RowLoss(family, design, rows.y, rows.relative_weight, rows.offsets)
 
 
 def _prior(slopes: int, precision: float, level: float = 0.0) -> QuadraticLoss:
@@ -172,11 +170,3 @@ def _level(loss: RowLoss) -> float:
     """Near the best intercept for slopes of 0."""
     usual = float(np.median(loss.offset))
     return loss.family.level(loss.y, loss.weight, np.minimum(loss.offset - usual, 30)) - usual
-
-
-def _weights(rows: Sample) -> Array:
-    return np.ones(rows.count) if rows.weight is None else rows.weight / rows.weight.mean()
-
-
-def _offset(rows: Sample) -> Array:
-    return np.zeros(rows.count) if rows.offset is None else rows.offset

@@ -69,13 +69,18 @@ def stored_width(X: Any) -> int:
     return X.nnz // max(X.shape[0], 1) + 1 if sparse.issparse(X) else X.shape[1]
 
 
+def may_be_numbers(dtype: Any) -> bool:
+    """Whether a frame's column of this type can be read without encoding."""
+    return dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)
+
+
 def check_features(X: Any) -> tuple[Any, tuple[str, ...] | None]:
     """`X` in a form that `read_block` takes, and its column names if all are text."""
     names = None
     if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         schema = nw.from_native(X, eager_only=True).schema
         for name, dtype in schema.items():
-            if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
+            if not may_be_numbers(dtype):
                 raise ValueError(
                     f"Column {name!r} of X holds {dtype}, not numbers; "
                     "encode it (with OneHotEncoder, say) or drop it."

@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from transfer_cvx.data.containers import read_block, spans
+from transfer_cvx.data.containers import may_be_numbers, read_block, spans
 
 
 def as_frame(X: Any) -> Any:
@@ -19,7 +19,7 @@ def holds_numbers(X: Any) -> bool:
     """False only for a frame with a column whose type rules out numbers."""
     frame = as_frame(X)
     kinds = () if frame is None else frame.schema.values()
-    return all(kind.is_numeric() or kind in (nw.Boolean, nw.Object, nw.Unknown) for kind in kinds)
+    return all(map(may_be_numbers, kinds))
 
 
 def has_gaps(X: Any) -> bool:

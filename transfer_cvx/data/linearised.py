@@ -72,8 +72,8 @@ def _stacked(parts: Sequence[Sample]) -> Sample:
     if len(parts) == 1:
         return parts[0]
     X, y = np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts])
-    weights = [np.ones(p.count) if p.weight is None else p.weight / p.weight.mean() for p in parts]
-    offsets = [np.zeros(p.count) if p.offset is None else p.offset for p in parts]
+    weights = [part.relative_weight for part in parts]
+    offsets = [part.offsets for part in parts]
     return Sample(
         X,
         y,

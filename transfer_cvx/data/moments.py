@@ -243,6 +243,13 @@ class Moments:
         order = column_order(self.feature_names, names, self.n_features, n_features)
         return self if order is None else self.of_columns(order, names)
 
+    def with_constants(self, values: Sequence[float] | Array) -> "Moments":
+        """These moments with more features, unnamed, each of one value on every row."""
+        places = [self.n_features] * len(values)
+        scatter = np.insert(np.insert(self.scatter, places, 0, axis=0), places, 0, axis=1)
+        mean = np.insert(self.mean, places, values)
+        return replace(self, mean=mean, scatter=scatter, feature_names=None)
+
     def of_columns(self, columns: Any, names: tuple[str, ...] | None = None) -> "Moments":
         """The moments of the features at these positions, and of y."""
         keep = np.append(columns, -1)

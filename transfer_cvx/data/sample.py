@@ -107,6 +107,16 @@ class Sample:
         """y as it was seen."""
         return self.y if self.observed is None else self.observed
 
+    @property
+    def relative_weight(self) -> Array:
+        """The weights of rows that have been read, scaled to average 1."""
+        return np.ones(self.count) if self.weight is None else self.weight / self.weight.mean()
+
+    @property
+    def offsets(self) -> Array:
+        """The offsets of rows that have been read, or zeros."""
+        return np.zeros(self.count) if self.offset is None else self.offset
+
     def select(self, index: Index | None = None) -> "Sample":
         """The rows at `index` (by default these), less those of zero weight. X is not copied."""
         index = self.index if index is None else index

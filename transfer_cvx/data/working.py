@@ -192,8 +192,8 @@ def fitted(
         if not np.isfinite(part.X.sum() + part.y.sum()):
             part.refuse_non_finite()
     sizes = [part.count for part in parts]
-    weights = [np.ones(p.count) if p.weight is None else p.weight / p.weight.mean() for p in parts]
-    offsets = [np.zeros(p.count) if p.offset is None else p.offset for p in parts]
+    weights = [part.relative_weight for part in parts]
+    offsets = [part.offsets for part in parts]
     X, y = (
         np.vstack([part.X for part in parts], dtype=float),
         np.concatenate([part.y for part in parts]),

@@ -65,11 +65,9 @@ class Outside:
         """A domain with these columns after its features."""
         if not self.names:
             return data
-        own, k = np.vstack(self._target), len(self.names)
+        own = np.vstack(self._target)
         mean = np.divide(self._sums, self._counts, out=own.mean(axis=0), where=self._counts > 0)
         if isinstance(data, Moments):
-            places = [data.n_features] * k
-            scatter = np.insert(np.insert(data.scatter, places, 0, axis=0), places, 0, axis=1)
-            return replace(data, mean=np.insert(data.mean, places, mean), scatter=scatter)
+            return data.with_constants(mean)
         columns = own if is_target else np.tile(mean, (len(data.y), 1))
         return data._replace(X=beside(data.X, [columns]))

@@ -40,7 +40,7 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     steps = np.diff(X, axis=0)
     changes = steps != 0
     borders = changes[:, changes.mean(axis=0) < SELDOM].any(axis=1)
-    steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
+    steps = _of_sorted_columns(steps)
     runs = np.zeros(len(y), np.intp)
     if not any(map(_is_clock, steps.T)):
         if _is_sorted(y) or _is_sorted_between(y, borders):
@@ -83,7 +83,7 @@ def wandering(rows: Sample) -> NDArray[np.bool_]:
     slow &= varies(variance, X[0])
     if n < FEWEST_ROWS or not slow.any():
         return np.zeros_like(slow)
-    steps = steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
+    steps = _of_sorted_columns(steps)
     keys = [step for step in steps.T if np.count_nonzero(step) > n / 2 and not _is_clock(step)]
     return slow & (rows.time is not None or not (keys or _is_sorted(rows.response)))
 
@@ -119,9 +119,18 @@ def _agreement(errors: Array) -> float:
     return float(products.sum() / np.sqrt(variance)) if variance else 0.0
 
 
+def _of_sorted_columns(steps: Array) -> Array:
+    """The steps of the columns that only rise, or only fall."""
+    return steps[:, (steps >= 0).all(axis=0) ^ (steps <= 0).all(axis=0)]
+
+
+def _turns(steps: Array) -> list[int]:
+    """The numbers of steps in the rarer and in the commoner direction."""
+    return sorted([int(np.count_nonzero(steps > 0)), int(np.count_nonzero(steps < 0))])
+
+
 def _is_sorted(values: Array) -> bool:
-    steps = np.diff(values)
-    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    fewer, more = _turns(np.diff(values))
     # Two values can only alternate, so they are sorted if they hardly ever do.
     few_runs = fewer + more <= min(MOST_RUNS, len(values) / 50) and len(np.unique(values)) == 2
     return bool(fewer <= TURNS * more or few_runs)
@@ -129,8 +138,7 @@ def _is_sorted(values: Array) -> bool:
 
 def _is_sorted_between(values: Array, borders: NDArray[np.bool_]) -> bool:
     """Whether the values run one way within each category, whose last steps are `borders`."""
-    steps = np.diff(values)[~borders]
-    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    fewer, more = _turns(np.diff(values)[~borders])
     return bool(borders.mean() < 2 * SELDOM and more > 1 and fewer <= TURNS * more)
 
 

@@ -45,8 +45,7 @@ class Residuals:
     @cached_property
     def weight(self) -> Array:
         """The rows' weights, scaled to average 1."""
-        weight = self.probe.rows.weight
-        return np.ones(len(self.raw)) if weight is None else weight / weight.mean()
+        return self.probe.rows.relative_weight
 
     @cached_property
     def errors(self) -> Array:

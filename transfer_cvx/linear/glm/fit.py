@@ -161,9 +161,7 @@ def _with_half_an_event(sample: Sample, family: Family) -> Sample:
     rows = sample.read_finite()
     if rows.y.any() and (rows.y < family.most).any():
         return sample
-    ones = np.ones(rows.count)
-    weight = ones if rows.weight is None else rows.weight / rows.weight.mean()
-    offset = 0 * ones if rows.offset is None else rows.offset
+    weight, offset = rows.relative_weight, rows.offsets
     return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
 
 
@@ -187,7 +185,7 @@ def _start(
 
 
 def _deviance(start: Expansion, rows: Sample, family: Family) -> float:
-    eta = rows.X @ start.coef + start.intercept + (0 if rows.offset is None else rows.offset)
+    eta = rows.X @ start.coef + start.intercept + rows.offsets
     return rows.count * float(
         np.average(family.deviance(rows.y, family.mean(eta)), weights=rows.weight)
     )

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 from scipy.special import chdtri
 
 from transfer_cvx._typing import Array
@@ -31,8 +30,8 @@ from transfer_cvx.linear.sets import SLIVER, LinearClass
 def row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
     """Of a point in the frame, with weights that average 1."""
     rows = sample.read()
-    weight = np.ones(rows.count) if rows.weight is None else rows.weight / rows.weight.mean()
-    offset = frame.origin[-1] + (np.zeros(rows.count) if rows.offset is None else rows.offset)
+    weight = rows.relative_weight
+    offset = frame.origin[-1] + rows.offsets
     design = frame.design(as_dense(rows.X))
     design[:, frame.first_slope :][:, frame.shrink[:-1] == 0] = 0
     return RowLoss(family, design, rows.y, weight, offset)

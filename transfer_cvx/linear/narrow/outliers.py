@@ -38,7 +38,7 @@ def reweighted(target: Quadratic, rows: Sample, first: Posterior, frame: Frame) 
     if not MIN_ROWS <= n < MAX_ROWS or (target.exact and target.rank < n) or target.discount:
         return None
     rows = rows.read()
-    given = np.ones(n) if rows.weight is None else rows.weight / rows.weight.mean()
+    given = rows.relative_weight
     design = frame.design(as_dense(rows.X))
     squares = given * (frame.response(rows.y) - design.dot(first.mean)) ** 2
     if squares.sum() < 1e-9 or (plain := _excess_kurtosis(squares) - PLAIN) <= 0:
