@@ -38,8 +38,8 @@ def linearised(
     large = [part for part, alone in zip(parts, own_fit, strict=True) if alone]
     common = fitted([*large, *([_stacked(small)] if small else [])], family, intercept)
     domains: list[Sample | Moments] = []
-    for sample, alone in zip(samples, own_fit, strict=True):
-        own, probe = common, _thinned(sample, sample.count)
+    for sample, part, alone in zip(samples, parts, own_fit, strict=True):
+        own, probe = common, part if part.count == sample.count else _thinned(sample, sample.count)
         if alone:
             own = fitted([probe], family, intercept, common, same_level=True)
         if len(samples) > 1 and sample.count <= FEW_ROWS:

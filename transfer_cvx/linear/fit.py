@@ -128,7 +128,7 @@ class Fit:
 
     def published(self) -> Published:
         """This fit as the source of another, with its uncertainty."""
-        frame, rows = self.frame, self.certificate.target_rows
+        frame, rows = self.frame, self.certified.target_rows
         deviation = np.divide(1, frame.shrink[:-1], out=0 * self.coef, where=frame.shrink[:-1] > 0)
         if self.belief is None:
             return Published(self.intercept, self.coef, deviation=deviation)
@@ -136,7 +136,7 @@ class Fit:
             frame, self.posterior.low_rank.root()
         )
         # The part that a source lent was widened for intervals, and the next fit does that again.
-        error *= math.sqrt(1 - LENT_DOUBT * self.certificate.lean)
+        error *= math.sqrt(1 - LENT_DOUBT * self.certified.lean)
         noise = self.posterior.noise * frame.y_unit**2
         return Published(
             self.intercept, self.coef, error[:, error.any(axis=0)], None, deviation, noise, rows

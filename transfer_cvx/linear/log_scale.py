@@ -105,7 +105,7 @@ def _allowance(fit: "Fit", noise: float) -> float:
     """
     if fit.belief is None:
         return 0.0
-    certificate, frame = fit.certificate, fit.frame
+    certificate, frame = fit.certified, fit.frame
     v = max(fit.account.expected_error**2 - noise, 0.0)
     if certificate.lean < 1e-9 and not isinstance(fit.belief, Posterior):
         return -min(v, noise)

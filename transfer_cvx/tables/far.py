@@ -27,7 +27,7 @@ class Limits:
         if isinstance(fit, GroupFit):
             ranges, rows = fit.ranges, float(fit.rows.sum())
         else:
-            rows = fit.certificate.target_rows + sum(s.rows for s in fit.certificate.sources)
+            rows = fit.certified.target_rows + sum(s.rows for s in fit.certified.sources)
             ranges = _from_sets(fit, rows) if fit.ranges is None else fit.ranges
         at = {term.column: k for k, term in enumerate(encoding.terms) if term.level is None}
         ends = np.full((2, len(encoding.columns.numbers)), np.nan)
@@ -46,7 +46,7 @@ class Limits:
 def _from_sets(fit: Fit, rows: float) -> Array | None:
     """A file of format version 1 has no ranges, but its sets show each domain's moments."""
     frame = fit.frame
-    if not (frame.intercept and fit.target_set) or (fit.certificate.sources and not fit.source_set):
+    if not (frame.intercept and fit.target_set) or (fit.certified.sources and not fit.source_set):
         return None
     unit, found = frame.y_unit / frame.slope_unit, []
     for region in filter(None, (fit.target_set, fit.source_set)):

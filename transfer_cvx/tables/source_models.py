@@ -47,7 +47,7 @@ class SourceModel:
                 f"{name} was fitted {'without' if log_y else 'with'} --log-y, unlike this fit; "
                 "give it to both or to neither"
             )
-        if self.fit and (own := self.fit.certificate.family) != family:
+        if self.fit and (own := self.fit.certified.family) != family:
             raise ValueError(f"{name} is a {own} model, but this fit is {family}; see --family")
         theirs = self.fit.classes if self.fit else None
         if theirs and classes:

@@ -71,13 +71,15 @@ def _most_gain(loss: Loss, hypotheses: HypothesisClass | None, point: Array) -> 
     The loss lies above a plane whose slope the constraints' multipliers cancel. What rounding
     leaves of that slope is charged for a move as long as the point itself.
     """
+    gradient, hessian = loss.derivatives(point)
     force, slack = np.zeros(len(point)), 0.0
-    if hypotheses is not None and (duals := newton_member(loss, hypotheses, point).duals):
+    if hypotheses is not None and (
+        duals := newton_member(gradient, hessian, hypotheses, point).duals
+    ):
         form, z = duals.form, duals.form.into_dual_cone(duals.z) / 2
         force, residual = np.split(z @ form.A, [len(point)])
         slack = float(z @ (form.b - form.A @ np.append(point, duals.auxiliary)))
         slack += np.abs(residual) @ np.abs(duals.auxiliary)
-    gradient, hessian = loss.derivatives(point)
     inverse, reach = factor(hessian).inverse, max(1.0, float(np.linalg.norm(point)))
     drop, slope = _plane(loss, point, -inverse.dot((gradient + force).dot(inverse)))
     tangent = reach * np.linalg.norm(gradient + force)

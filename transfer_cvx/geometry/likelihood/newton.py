@@ -23,8 +23,9 @@ def least(
         return minimise(loss, point, settled)
     value = loss.value(point)
     for _ in range(MOST_STEPS):
-        step = newton_member(loss, hypotheses, point).point - point
-        if -loss.derivatives(point)[0].dot(step) < 2 * settled + 1e-14 * abs(value):
+        gradient, hessian = loss.derivatives(point)
+        step = newton_member(gradient, hessian, hypotheses, point).point - point
+        if -gradient.dot(step) < 2 * settled + 1e-14 * abs(value):
             break
         point, value, before = *descend(loss, point, value, step), value
         if before - value < settled:
@@ -32,9 +33,10 @@ def least(
     return point
 
 
-def newton_member(loss: Loss, hypotheses: HypothesisClass, point: Array) -> Solution:
-    """The member that minimises twice the loss's expansion about `point`, with its multipliers."""
-    gradient, hessian = loss.derivatives(point)
+def newton_member(
+    gradient: Array, hessian: Array, hypotheses: HypothesisClass, point: Array
+) -> Solution:
+    """The member that minimises twice a loss's expansion about `point`, with its multipliers."""
     ridge = CURVATURE * hessian.trace() + SLOPE * float(np.linalg.norm(gradient))
     gram = factor(hessian + (ridge or 1.0) * np.eye(len(point)))
     return _projection(point - gram.inverse.dot(gradient.dot(gram.inverse)), gram.root, hypotheses)

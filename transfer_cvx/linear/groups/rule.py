@@ -52,9 +52,10 @@ def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) 
             frame = Frame.around(total, None, intercept)
             standard = sites.standardised(frame.origin, frame.shrink, np.arange(len(frame.shrink)))
             hierarchy = Hierarchy.of(standard, sites.everyone)
-            rho = _share_between(hierarchy.solved.sites)
-            unseen = _in_user_units(_new_group(hierarchy, rho), frame)
-            common = _in_user_units(_new_group(hierarchy, np.zeros_like(rho)), frame)
+            variances = standard.within(sites.everyone).variance[:-1]
+            rho = _share_between(standard, variances)
+            unseen = _in_user_units(_new_group(hierarchy, rho, variances), frame)
+            common = _in_user_units(_new_group(hierarchy, np.zeros_like(rho), variances), frame)
             if len(groups) > FEW_GROUPS:
                 beliefs, figures = _every_group(hierarchy, frame, settings.tau)
                 errors = _errors(beliefs, hierarchy, frame, within.covariance[:-1, :-1])
@@ -167,14 +168,13 @@ def _into_own_sets(
     return moved, (np.sqrt(bound) + (1 - way) * np.sqrt(excess)) ** 2, rank
 
 
-def _share_between(sites: Sites) -> Array:
-    """The share of each feature's variance that lies between groups."""
-    within = sites.within(sites.everyone).variance[:-1]
+def _share_between(sites: Sites, within: Array) -> Array:
+    """The share of each feature's variance that lies between groups, given that `within`."""
     between = np.maximum(sites.means[:, :-1].var(axis=0) - within * np.mean(1 / sites.counts), 0)
     return between / np.maximum(between + within, 1e-300)
 
 
-def _new_group(hierarchy: Hierarchy, rho: Array) -> Beliefs:
+def _new_group(hierarchy: Hierarchy, rho: Array, within: Array) -> Beliefs:
     """A new group's prior predictive law, with the slopes  mu + rho gamma.
 
     rho is how far one row shows its group's mean of each feature, and so hints at its level.
@@ -182,7 +182,6 @@ def _new_group(hierarchy: Hierarchy, rho: Array) -> Beliefs:
     """
     sites, v, d = hierarchy.solved.sites, hierarchy.variances, len(hierarchy.origin)
     count = len(sites.domains)
-    within = sites.within(sites.everyone).variance[:-1]
     to_point = np.eye(d + 1, 2 * d + 1)
     to_point[1:, d + 1 :] = np.diag(rho)
     diagonal = np.append(v.level * v.site_level.mean(), v.slopes * v.site_slopes.mean())
@@ -227,6 +226,6 @@ def _of_fit(fit: Fit) -> Beliefs:
 
 
 def _figures(fit: Fit) -> tuple[float, float, float, float]:
-    certificate = fit.certificate
+    certificate = fit.certified
     bound = np.inf if certificate.risk_bound is None else certificate.risk_bound
     return certificate.effective_rows, certificate.lean, bound, fit.account.expected_error

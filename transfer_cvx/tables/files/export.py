@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from transfer_cvx.tables.files.formats import PARQUET, TYPED, UNREAD, WORKBOOKS, scan, split_sheet
+from transfer_cvx.tables.files.formats import PARQUET, TYPED, UNREAD, WORKBOOKS, split_sheet
 from transfer_cvx.tables.files.output import FORMULA, SIGNED_NUMBER, FilePath, atomic_path
 from transfer_cvx.tables.files.table import Table
 from transfer_cvx.tables.files.typed_export import (
@@ -94,8 +94,7 @@ class _TypedExport(Export):
     def begin(self, table: Table) -> None:
         super().begin(table)
         own = {}
-        if table.path.name.lower().endswith(TYPED):
-            kinds = scan(table.path).collect_schema().dtypes()
+        if kinds := table.dtypes:
             own = {str(at): kinds[int(place)] for at, place in enumerate(self._places)}
         known = own if self._stored is None else self._stored
         self._stored = {name: kind for name, kind in own.items() if known.get(name) == kind}

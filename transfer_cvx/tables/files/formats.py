@@ -62,7 +62,7 @@ class Typed:
 
     def __init__(self, rows: pl.LazyFrame) -> None:
         schema = rows.collect_schema()
-        self.header = schema.names()
+        self.header, self.dtypes = schema.names(), schema.dtypes()
         self.above: list[str] = []
         self._scan = rows
         self._rows = rows.select(

@@ -87,6 +87,7 @@ class Table:
         self.names = [name for name in self.header if name]
         self._places = {fold(name): str(at) for at, name in enumerate(self.header) if name}
         self.delimiter, self.typed = self._file.delimiter, self._file.typed
+        self.dtypes = self._file.dtypes if isinstance(self._file, Typed) else None
         self._uses = Counter(map(fold, self.names))
         self._profiles = profile_numbers(self._sample, options.sentinels)
         others = [name for name in self._sample.columns if name not in self._profiles]
