@@ -5,6 +5,7 @@ from scipy import stats
 
 from tests.samples import sample
 from transfer_cvx import Ellipsoid, Moments, PaperConstants, TransferRegressor
+from transfer_cvx.geometry.algorithms import strong, weak
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,52 @@ def test_a_zero_residual_from_repeated_rows_certifies_nothing(copies):
     summarised = TransferRegressor().fit_moments(Moments.from_arrays(*data.source), target)
     assert model.target_set_.bound == summarised.target_set_.bound == np.inf
     assert model.certificate_.scope == "none"
+
+
+@pytest.mark.parametrize("method", ["weak", "strong"])
+@pytest.mark.parametrize("shift", [0, 5])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_the_algorithms_on_fitted_sets_repeat_the_fit(method, shift, offset):
+    data = sample()
+    X = data.X * [1, 1e4, 1e-4, 1, 1, 1] + [offset, 0, 0, 0, 0, 0]
+    y = data.y + shift * data.X[:, 1] * (data.domain > 0)
+    model = TransferRegressor(method).fit(X, y, data.domain)
+    if method == "weak":
+        choice = weak(model.target_set_, model.source_set_)
+    else:
+        choice = strong(model.target_set_, model.inner_target_set_, model.source_set_)
+    assert (choice.overlap.common is not None) == model.intersects_ == (shift == 0)
+    point = choice.hypothesis
+    np.testing.assert_allclose(point[0] + X @ point[1:], model.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "by_weak", "by_strong"),
+    [
+        ((4, 4), 1.5, 1.5),
+        ((1, 1), 0, 0.5),
+        ((0, 16), 0, 0),
+        ((16, 0), 3, 3),
+        ((0, 0), 0, 0),
+        ((np.inf, 1), 3, 3),
+        ((1, np.inf), 0, 0),
+    ],
+)
+def test_the_algorithms_on_two_discs(bounds, by_weak, by_strong):
+    target, source = (
+        Ellipsoid([0, 7], np.eye(2), bounds[0]),
+        Ellipsoid([3, 7], np.eye(2), bounds[1]),
+    )
+    inner = target.with_bound(target.bound / 4)
+    np.testing.assert_allclose(weak(target, source).hypothesis, [by_weak, 7], atol=1e-6)
+    np.testing.assert_allclose(strong(target, inner, source).hypothesis, [by_strong, 7], atol=1e-6)
+
+
+def test_slabs_that_see_different_directions_meet_where_they_cross():
+    across, along = (
+        Ellipsoid([1, 0, 5], np.diag([1, 0, 0]), 1),
+        Ellipsoid([9, 2, 0], np.diag([0, 1, 0]), 1),
+    )
+    np.testing.assert_allclose(weak(across, along).hypothesis, [1, 2, 5], atol=1e-9)
+    with pytest.raises(ValueError, match="same features"):
+        weak(across, Ellipsoid([0], [[1]], 1))

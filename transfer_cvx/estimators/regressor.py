@@ -1,6 +1,7 @@
 """The scikit-learn face of linear transfer."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -193,8 +194,7 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
 
     @property
     def target_set_(self) -> Ellipsoid | MaybeNone:
-        fit = self.result_
-        return fit.target_set and fit.frame.in_user_units(fit.target_set)
+        return self._shown(self.result_.target_set, self.result_.certified.target_rows)
 
     @property
     def inner_target_set_(self) -> Ellipsoid | MaybeNone:
@@ -203,5 +203,8 @@ class TransferRegressor(OneTarget, RegressorMixin, BaseEstimator):
 
     @property
     def source_set_(self) -> Ellipsoid | MaybeNone:
-        fit = self.result_
-        return fit.source_set and fit.frame.in_user_units(fit.source_set)
+        rows = sum(source.rows for source in self.result_.certified.sources)
+        return self._shown(self.result_.source_set, rows)
+
+    def _shown(self, region: Ellipsoid | None, rows: int) -> Ellipsoid | None:
+        return region and replace(self.result_.frame.in_user_units(region), count=rows)

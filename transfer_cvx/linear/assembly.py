@@ -11,6 +11,8 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.geometry.algorithms import Choice, Overlap
 from transfer_cvx.geometry.constraints import check_bounds
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.programs import LinearSet
 from transfer_cvx.linear.certificate import Evidence, SourceReport, certify
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
@@ -19,7 +21,7 @@ from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
-from transfer_cvx.linear.sets import LinearClass, LinearSet
+from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 from transfer_cvx.linear.unweighed import Unweighed
@@ -117,7 +119,9 @@ def assemble(
         inside = np.append(np.clip(coef[:own], *check_bounds(settings.bounds, own)), coef[own:])
         intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
     certificate = certify(evidence, reports, route, settings)
-    ours, theirs = (members.ellipsoid if members else None for members in (target_set, source_set))
+    ours, theirs = (
+        Ellipsoid.around(members) if members else None for members in (target_set, source_set)
+    )
     return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)
 
 

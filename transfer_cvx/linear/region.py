@@ -12,11 +12,11 @@ import numpy as np
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.algorithms import WIDENING
-from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.form import Form
+from transfer_cvx.geometry.programs import LinearSet, least_member
 from transfer_cvx.linear.calibration import f_bound
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
-from transfer_cvx.linear.sets import LinearSet, least_member
 
 # The answer may stray from the widened source set by the refitted intercept and scale, plus
 # SLACK times the radius of a confidence set for those two, plus STRETCH times the sets' gap.
@@ -46,7 +46,7 @@ def move_into_target(estimate: Posterior, target: LinearSet) -> Array:
     if target.hypotheses is None and target.form.squared_distance(mean) <= target.bound:
         return mean
     root = factor(estimate.dense).inverse.T
-    return _nearest(target, Ellipsoid.from_root(mean, root, math.inf))
+    return _nearest(target, Form.about(mean, root))
 
 
 def keep_near_source(
@@ -90,7 +90,7 @@ def keep_near_source(
     return anchor + (point - anchor) * ((allowed - gap) / (distance - gap))
 
 
-def _nearest(members: LinearSet, form: Ellipsoid) -> Array:
+def _nearest(members: LinearSet, form: Form) -> Array:
     if members.bound == math.inf:
         return least_member(form, members.solver, members.hypotheses)
     # Any member serves as the form's `best`: it only sets the zero of the objective.

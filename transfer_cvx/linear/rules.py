@@ -11,6 +11,8 @@ from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.geometry.algorithms import WIDENING
+from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.programs import LinearSet
 from transfer_cvx.linear import narrow, wide
 from transfer_cvx.linear.assembly import assemble, compare_sources, compared, pooled_report
 from transfer_cvx.linear.certificate import Evidence, SourceReport
@@ -21,7 +23,7 @@ from transfer_cvx.linear.posterior import mix
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.region import into_region
 from transfer_cvx.linear.route import Route
-from transfer_cvx.linear.sets import LinearClass, LinearSet
+from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 from transfer_cvx.linear.unweighed import Unweighed
@@ -120,5 +122,5 @@ def _evidence(
     point: Array, target: Quadratic, members: LinearSet, allowed: LinearClass
 ) -> Evidence:
     """The bound is  (r + |point - centre|)^2:  the largest squared distance to a member."""
-    radius = math.sqrt(members.bound) + math.sqrt(members.ellipsoid.squared_distance(point))
+    radius = math.sqrt(members.bound) + math.sqrt(Ellipsoid.around(members).squared_distance(point))
     return Evidence.of(target, int(target.count), (radius * allowed.frame.y_unit) ** 2, allowed)

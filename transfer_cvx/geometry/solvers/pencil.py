@@ -6,7 +6,7 @@ import numpy as np
 
 from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.form import Form
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Pencil:
     gap: Array
 
 
-def diagonalise(first: Ellipsoid, second: Ellipsoid) -> Pencil:
+def diagonalise(first: Form, second: Form) -> Pencil:
     """Whiten the sum of the forms, then rotate onto the eigenvectors of the first."""
     sizes = first.matrix.trace() or 1.0, second.matrix.trace() or 1.0
     both = factor(

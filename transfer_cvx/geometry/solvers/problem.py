@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.form import Form
 from transfer_cvx.geometry.solvers.pencil import Pencil, diagonalise
 
 # Side constraints: given a cvxpy expression for a point, the cvxpy constraints it must satisfy.
@@ -18,14 +18,14 @@ HypothesisClass = Callable[[Any], list[Any]]
 
 @dataclass(frozen=True)
 class Pair:
-    """Two quadratic forms, which several problems may share. Their own bounds are not read.
+    """Two quadratic forms, which several problems may share.
 
     With side constraints, `members` holds each form's minimiser within the class, and a form's
     excess is counted from its value there.
     """
 
-    first: Ellipsoid
-    second: Ellipsoid
+    first: Form
+    second: Form
     hypotheses: HypothesisClass | None = None
     members: tuple[Array, Array] | None = None
 

@@ -18,6 +18,7 @@ from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import Expansion, dispersion, fitted
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
+from transfer_cvx.geometry.programs import least_member
 from transfer_cvx.linear.account import FewEvents
 from transfer_cvx.linear.assembly import assemble, compare_sources, compared
 from transfer_cvx.linear.certificate import Evidence
@@ -30,7 +31,7 @@ from transfer_cvx.linear.narrow import Weigher, with_models
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
-from transfer_cvx.linear.sets import LinearClass, least_member
+from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 

@@ -21,10 +21,11 @@ from transfer_cvx.geometry.likelihood import LossProblem, check_least, least, so
 from transfer_cvx.geometry.likelihood.check import GAP
 from transfer_cvx.geometry.likelihood.newton import member_near
 from transfer_cvx.geometry.likelihood.problem import pulled
+from transfer_cvx.geometry.programs import SLIVER
 from transfer_cvx.geometry.solvers import Answer
 from transfer_cvx.linear.calibration import ALLOWANCE
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.sets import SLIVER, LinearClass
+from transfer_cvx.linear.sets import LinearClass
 
 
 def row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
