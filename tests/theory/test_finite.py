@@ -161,3 +161,9 @@ HALVES = [[0.5, 0], [0, 0.5]]
 def test_bad_input_is_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_the_moduli_take_arrays():
+    pair = FinitePair([[0, 0], [0, 1]], source=[[0.9, 0], [0, 0.1]], target=[[0.5, 0], [0, 0.5]])
+    assert pair.weak_modulus([0.05, 0.2]).tolist() == [0, 0.5]
+    assert pair.strong_modulus([0.25, 0.75], 0.2).tolist() == [0, 0.5]

@@ -250,3 +250,15 @@ def test_singular_covariances_in_any_coordinates(source, target, weak, pivot, sh
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_moduli_take_arrays_which_broadcast():
+    pair, eps = LinearPair([[1]], [0.5], [[1]], [0]), np.array([0, 0.04, 1])
+    assert pair.weak_modulus(eps) == pytest.approx((0.5 + eps**0.5) ** 2)
+    capped = pair.strong_modulus([[0.3], [1]], eps_source=eps)
+    assert capped == pytest.approx(np.array([[0.25, 0.3, 0.3], [0.25, 0.49, 1]]))
+    blind = LinearPair([[0]], [0], [[1]], [0])
+    assert blind.weak_modulus([0, 1]).tolist() == [math.inf] * 2
+    assert blind.theorem1_bound([1, 2], 0.1).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="eps is -1"):
+        pair.weak_modulus([1, -1])

@@ -1,6 +1,25 @@
 """The right-hand sides of Theorems 1 and 3, for any class whose moduli can be computed."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+
+
+def elementwise(method: Callable[..., float]) -> Callable[..., Any]:
+    """Let a method of numbers take arrays too, which broadcast as in NumPy."""
+
+    @wraps(method)
+    def broadcast(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not any(map(np.ndim, (*args, *kwargs.values()))):
+            return method(self, *args, **kwargs)
+        # NumPy would warn of the infinite moduli, which are answers here.
+        with np.errstate(all="ignore"):
+            return np.vectorize(partial(method, self), otypes=[float])(*args, **kwargs)
+
+    return broadcast
 
 
 class TheoremBounds(ABC):
@@ -18,6 +37,7 @@ class TheoremBounds(ABC):
     def pivotal_value(self) -> float:
         """Definition 5."""
 
+    @elementwise
     def theorem1_bound(self, eps_target: float, eps_source: float) -> float:
         """Algorithm 1's excess target risk is at most this, given weak sets of these sizes."""
         return min(eps_target, self.weak_modulus(eps_source))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.theory.bounds import TheoremBounds, non_negative
+from transfer_cvx.theory.bounds import TheoremBounds, elementwise, non_negative
 from transfer_cvx.theory.linear import TransferExponent
 
 # Risks that differ by less than this share of the largest loss are equal.
@@ -140,10 +140,12 @@ class FinitePair(TheoremBounds):
             raise ValueError(f"loss must be {labels} by {labels}, finite and at least 0.")
         self.source, self.target = (FiniteDomain(given.astype(np.intp), p, cost) for p in tables)
 
+    @elementwise
     def weak_modulus(self, eps: float) -> float:
         """Definition 3: the worst excess target risk among those of excess source risk `eps`."""
         return float(self.target.excess_risks[self.source.near_best(eps)].max())
 
+    @elementwise
     def strong_modulus(self, eps_target: float, eps_source: float) -> float:
         """Definition 4: the same, within the candidates of excess target risk `eps_target`."""
         kept = self.source.near_best(eps_source, among=self.target.near_best(eps_target))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.farthest import farthest, nearest_to_axis
-from transfer_cvx.theory.bounds import TheoremBounds, non_negative
+from transfer_cvx.theory.bounds import TheoremBounds, elementwise, non_negative
 
 # Two predictors are the same if they differ by under 1e-12 of their size; this is its square.
 ROUNDING = 1e-24
@@ -45,6 +45,11 @@ class LinearPair(TheoremBounds):
     >>> pair = LinearPair([[1, 0], [0, 0.25]], [1, 1], [[1, 0], [0, 1]], [1, 1])
     >>> round(pair.weak_modulus(0.1), 9), pair.strong_modulus(0.2, 0.1), pair.pivotal_value()
     (0.4, 0.2, 0.0)
+
+    The moduli and Theorem 1's bound take arrays too:
+
+    >>> pair.strong_modulus(0.2, [0.01, 0.1])
+    array([0.04, 0.2 ])
     """
 
     def __init__(
@@ -66,6 +71,7 @@ class LinearPair(TheoremBounds):
         """Definition 1 under the target."""
         return self.target.squared_distance(self._coefficients(w))
 
+    @elementwise
     def weak_modulus(self, eps: float) -> float:
         """Definition 3: the worst excess target risk among those of excess source risk `eps`.
 
@@ -80,6 +86,7 @@ class LinearPair(TheoremBounds):
             raise ValueError("The weak modulus is infinite here, so no predictor attains it.")
         return point.copy()
 
+    @elementwise
     def strong_modulus(self, eps_target: float, eps_source: float) -> float:
         """Definition 4. For a convex class, Corollary 2 holds with equality."""
         sizes = non_negative("eps_target", eps_target), non_negative("eps_source", eps_source)
