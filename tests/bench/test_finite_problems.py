@@ -7,6 +7,7 @@ from transfer_cvx.bench.finite_problems import (
     SpuriousClassification,
     SpuriousRegression,
 )
+from transfer_cvx.bench.methods import as_method
 from transfer_cvx.finite.calibration import uniform_deviation
 from transfer_cvx.theory import LinearPair
 
@@ -21,8 +22,21 @@ def mean_risks(problem, repeats, names=None):
 
 @pytest.mark.parametrize("problem", [SpuriousClassification(), SpuriousRegression()])
 def test_the_adaptive_choice_has_under_half_the_risk_of_either_domain_alone(problem):
-    risk = mean_risks(problem, 20, ["auto", "strong", "source-only", "target-only"])
-    assert max(risk["auto"], risk["strong"]) < min(risk["source-only"], risk["target-only"]) / 2
+    risk = mean_risks(problem, 20, ["auto", "weak", "strong", "source-only", "target-only"])
+    worst = max(risk["auto"], risk["weak"], risk["strong"])
+    assert worst < min(risk["source-only"], risk["target-only"]) / 2
+
+
+@pytest.mark.parametrize("problem", [SpuriousClassification(), SpuriousRegression()])
+def test_algorithms_1_and_2_tie_where_the_sets_meet(problem):
+    met = 0
+    for seed in range(10):
+        draw = problem.draw(np.random.default_rng(seed))
+        weak, strong = (as_method(problem.methods[name])(draw) for name in ("weak", "strong"))
+        if weak.intersects_:
+            met += 1
+            assert draw.losses(weak) == pytest.approx(draw.losses(strong))
+    assert met >= 7
 
 
 def test_the_strong_modulus_is_strictly_smaller_at_the_sizes_of_proposition_6s_sets():

@@ -9,8 +9,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from transfer_cvx import TransferRegressor
-from transfer_cvx.bench import BASIC_METHODS, METHODS, Simulation, Sweep, run
+from transfer_cvx.bench import BASIC_METHODS, METHODS, PROPOSITION_8_METHODS, Simulation, Sweep, run
 from transfer_cvx.bench.methods import Linear, target_only
+from transfer_cvx.bench.suites import HARMFUL
 from transfer_cvx.bench.tables import with_error
 
 SMALL = Simulation("small", n_source=100, n_target=20, n_features=2, shift=0.2)
@@ -46,6 +47,15 @@ def test_a_fallback_is_a_tie_and_the_bound_is_beside_the_risk():
     assert (weak.difference, weak.negative_transfer, weak.within_bound) == (0, 0, 1)
     assert weak.mean < weak.bound < 30 * weak.mean
     assert own.bound is None
+
+
+def test_proposition_8s_outer_set_accepts_a_harmful_source_that_the_other_sets_reject():
+    results = run([HARMFUL], METHODS | PROPOSITION_8_METHODS, repeats=10)
+    cells = {cell.method: cell for cell in results.cells}
+    assert cells["strong-paper"].mean == pytest.approx(cells["pooled"].mean, rel=0.05)
+    assert cells["strong-paper"].mean > 20 * cells["strong"].mean
+    assert cells["strong-paper"].within_bound == 1
+    assert cells["weak-paper"].difference == 0
 
 
 def test_failed_fits_are_shown_in_every_format():

@@ -105,3 +105,10 @@ def test_holdout_standard_error_allows_for_the_finite_pool():
 def test_bad_scenarios_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_draw_has_its_pair_only_for_least_squares_with_one_source():
+    rng, one = np.random.default_rng(0), Simulation("one", n_source=30, shift=0.3)
+    assert one.draw(rng).pair.pivotal_value() == pytest.approx(0.3)
+    assert replace(one, other_shifts=(1,)).draw(rng).pair is None
+    assert replace(one, family="poisson").draw(rng).pair is None

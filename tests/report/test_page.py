@@ -35,7 +35,7 @@ def test_sweep_draws_the_means_and_the_bound(results):
     plot_sweep(axes, results.cells)
     lines = {line.get_label(): line.get_ydata().tolist() for line in axes.lines}
     cells = [results.cell(NAME, "weak", value) for value in (10, 40)]
-    assert lines["weak"] == [cell.mean for cell in cells]
+    assert lines["Algorithm 1"] == [cell.mean for cell in cells]
     assert lines["Theorem 1's bound"] == [cell.bound for cell in cells]
 
 

@@ -12,6 +12,7 @@ from transfer_cvx.bench.scores import Predictions
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.data.moments import FEWEST_SPARE, Moments
 from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.theory import LinearPair
 
 STRUCTURE = ("sample_group", "sample_time")
 
@@ -37,6 +38,8 @@ class Draw:
         From a fitted model to its `Predictions` of held-out rows, for scores beside the risk.
     of_sources : dict
         Work on the sources alone, kept for every method and draw that has the same ones.
+    pair : LinearPair, optional
+        The true distributions, intercept first, for a least-squares simulation with one source.
     """
 
     sources: Mapping[str, Rows | Moments]
@@ -48,6 +51,7 @@ class Draw:
     family: str = "gaussian"
     predictions: Callable[[Any], Predictions] | None = None
     of_sources: dict[str, Any] = field(default_factory=dict)
+    pair: LinearPair | None = None
 
     def pool_variance(self, losses: Array) -> float:
         """The variance of the mean of such losses over the whole pool."""

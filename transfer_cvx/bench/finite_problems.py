@@ -17,7 +17,7 @@ from transfer_cvx.bench.simulation import exact_risk
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.estimators.classifier import TransferClassifier
 from transfer_cvx.estimators.subsets import SubsetTransferRegressor
-from transfer_cvx.theory.bounds import TheoremBounds
+from transfer_cvx.theory.bounds import TheoremBounds, elementwise
 from transfer_cvx.theory.finite import FiniteDomain, FinitePair
 from transfer_cvx.theory.linear import LinearPair
 
@@ -185,10 +185,12 @@ class SpuriousRegression(TheoremBounds):
         blocks = np.arange(self.width * (1 + self.spurious)).reshape(-1, self.width)
         return _methods(SubsetTransferRegressor(blocks.tolist()))
 
+    @elementwise
     def weak_modulus(self, eps: float) -> float:
         """A spurious block forgoes the signal, and adds the variance of its own predictions."""
         return self.signal + (math.sqrt(self.signal) + math.sqrt(eps)) ** 2
 
+    @elementwise
     def strong_modulus(self, eps_target: float, eps_source: float) -> float:
         """Spurious blocks drop out if none of their good source fits is within `eps_target`."""
         least = self.signal + max(math.sqrt(self.signal) - math.sqrt(eps_source), 0.0) ** 2
@@ -224,8 +226,8 @@ def _methods(estimator: Any) -> dict[str, Any]:
 
     return {
         "auto": estimator,
-        "strong": clone(estimator).set_params(method="strong"),
         "weak": clone(estimator).set_params(method="weak"),
+        "strong": clone(estimator).set_params(method="strong"),
         "source-only": alone(lambda draw: draw.sources["source"]),
         "target-only": alone(lambda draw: draw.target),
     }

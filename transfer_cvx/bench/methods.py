@@ -1,5 +1,6 @@
 """The estimators that the harness compares. Each fits the family of the draw that it is given."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from transfer_cvx.bench.baselines import (
     with_indicator,
     with_offset,
 )
-from transfer_cvx.bench.draw import STRUCTURE, Draw, Learner, sample_of
+from transfer_cvx.bench.draw import STRUCTURE, Draw, Learner, Scenario, sample_of
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
@@ -121,3 +122,16 @@ BASIC_METHODS = {name: METHODS[name] for name in ("auto", "source-only", "target
 USUAL_METHODS = BASIC_METHODS | {
     name: METHODS[name] for name in ("pooled + indicator", "new intercept", "recalibrated")
 }
+# Apart from METHODS, which fit every family, since Proposition 8 is about least squares.
+PROPOSITION_8_METHODS: dict[str, Any] = {
+    f"{name}-paper": partial(transfer, method=name, calibration="paper")
+    for name in ("weak", "strong")
+}
+
+
+def methods_named(names: Sequence[str], scenario: Scenario) -> dict[str, Any]:
+    """Those of these methods that suit the scenario. One with its own class has its own methods."""
+    least_squares = getattr(scenario, "family", "gaussian") == "gaussian"
+    usual = METHODS | PROPOSITION_8_METHODS if least_squares else METHODS
+    offered: Mapping[str, Any] = getattr(scenario, "methods", usual)
+    return {name: offered[name] for name in names if name in offered}

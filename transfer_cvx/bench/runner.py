@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,7 @@ TIE = 1e-9
 
 def run(
     scenarios: Iterable[Scenario | Sweep],
-    methods: Mapping[str, Any] | None = None,
+    methods: Mapping[str, Any] | Callable[[Scenario], Mapping[str, Any]] | None = None,
     *,
     repeats: int = 50,
     seed: int = 0,
@@ -40,7 +40,8 @@ def run(
     scenarios : iterable of Simulation, Holdout, Sweep or your own Scenario
     methods : mapping of name to estimator or function, optional
         An estimator's `fit` takes `sample_domain`; a function takes a `Draw` and returns a fitted
-        model. Each is compared with the one named "target-only".
+        model. Each is compared with the one named "target-only". In place of the mapping, a
+        function may return one for each scenario.
     repeats : int
         Draws of each scenario.
     seed : int
@@ -64,14 +65,14 @@ def run(
             f"repeats is {repeats}, seed {seed} and jobs {jobs}; give repeats of at least 2, "
             "a seed of at least 0, and jobs of at least 1 (or -1 for every core)."
         )
+
+    def methods_of(scenario: Scenario) -> Mapping[str, Any]:
+        if callable(methods):
+            return methods(scenario)
+        return methods or getattr(scenario, "methods", default)
+
     tasks = [
-        (
-            case,
-            scenario,
-            methods or getattr(scenario, "methods", default),
-            seed,
-            range(repeats)[start : start + DRAWS_PER_TASK],
-        )
+        (case, scenario, methods_of(scenario), seed, range(repeats)[start : start + DRAWS_PER_TASK])
         for case, scenario in _cases(scenarios)
         for start in range(0, repeats, DRAWS_PER_TASK)
     ]

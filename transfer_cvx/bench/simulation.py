@@ -125,8 +125,10 @@ class Simulation:
             risk = partial(exact_divergence, family, target_root, w)
             return Draw(sources, target, risk, family=self.family)
         pair = LinearPair(source_cov, source_ws[0], target_cov, w)
-        bound = None if self.other_shifts else partial(theorem_bound, pair)
-        return Draw(sources, target, partial(exact_risk, pair), bound=bound)
+        risk = partial(exact_risk, pair)
+        if self.other_shifts:  # the paper has one source
+            return Draw(sources, target, risk)
+        return Draw(sources, target, risk, bound=partial(theorem_bound, pair), pair=pair)
 
     def _direction(self, rng: Generator) -> Array:
         direction = rng.standard_normal(self.n_features + 1)

@@ -1,10 +1,20 @@
 """Results as tables of text, which the terminal and the page both show."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from transfer_cvx.bench.cells import REFERENCE, Cell, grouped
+
+WIDTH = 100  # of a terminal, in characters
+# What tables and pictures call these methods. JSON and CSV keep the names.
+HEADINGS = {
+    "weak": "Algorithm 1",
+    "strong": "Algorithm 2",
+    "weak-paper": "Alg. 1, Prop. 8",
+    "strong-paper": "Alg. 2, Prop. 8",
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,23 @@ class TextTable:
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         body = ("  ".join([x[0].ljust(first), *map(str.rjust, x[1:], widths)]) for x in lines)
         return "\n".join([self.title, *body])
+
+    def folded(self) -> Iterator["TextTable"]:
+        """The table in parts that fit `WIDTH`, each of which starts with the first column."""
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        parts = [[0, 1]]
+        for j in range(2, len(widths)):
+            if sum(widths[k] + 2 for k in parts[-1]) + widths[j] > WIDTH:
+                parts.append([0])
+            parts[-1].append(j)
+        for part in parts:
+            header, *rows = ([line[j] for j in part] for line in lines)
+            yield TextTable(self.title if part is parts[0] else "continued", header, rows)
+
+
+def heading(method: str) -> str:
+    return HEADINGS.get(method, method)
 
 
 def panels(cells: Sequence[Cell]) -> list[list[Cell]]:
@@ -49,7 +76,7 @@ def means_table(cells: Sequence[Cell]) -> TextTable:
         rows.append([name, *map(_mean, row), *([_number(case.rate)] if case.rate else [])])
     title = f"{first.scenario}, by {first.parameter}: " if first.parameter else ""
     title += f"{first.measure}, mean ± standard error over {cells[0].draws} draws"
-    header = [first.parameter or "scenario", *(cell.method for cell in row)]
+    header = [first.parameter or "scenario", *(heading(cell.method) for cell in row)]
     header += ["rate"] if first.rate else []
     return TextTable(title, header, rows, frozenset(best))
 
@@ -76,8 +103,13 @@ def failure_notes(cells: Sequence[Cell]) -> list[str]:
 
 
 def render_text(cells: Sequence[Cell], details: bool) -> str:
-    tables = detail_tables(cells) if details else map(means_table, panels(cells))
-    return "\n\n".join([*map(str, tables), *failure_notes(cells)])
+    means = (part for panel in panels(cells) for part in means_table(panel).folded())
+    tables = detail_tables(cells) if details else means
+    return "\n\n".join([*map(str, tables), *map(wrapped, failure_notes(cells))])
+
+
+def wrapped(note: str) -> str:
+    return textwrap.fill(note, WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def with_error(value: float | None, error: float | None) -> str:
@@ -99,7 +131,7 @@ def _mean(cell: Cell) -> str:
 def _details(cell: Cell) -> dict[str, str]:
     rival = cell.method != REFERENCE
     return {
-        "method": cell.method,
+        "method": heading(cell.method),
         "mean": _mean(cell),
         "median": _number(cell.median),
         "90%": _number(cell.q90),

@@ -26,8 +26,9 @@ LEGEND = (
 )
 BOUND = (
     "The bound is Theorem 1's, at the true sizes of each draw's confidence sets; its median is "
-    "shown. It is for the methods weak and strong. It can fail where the sets barely miss each "
-    "other, as default sets are smaller than the theorem asks; “held in” counts."
+    "shown. The details give it for Algorithms 1 and 2, and the pictures only for Algorithm 1 on "
+    "our sets. Those are smaller than the theorem asks, so it can fail where they barely miss each "
+    "other; “held in” counts."
 )
 
 

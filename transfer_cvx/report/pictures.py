@@ -13,6 +13,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator, NullFormatter
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.cells import Cell, grouped
+from transfer_cvx.bench.tables import heading
 from transfer_cvx.bench.verdict import LABELS, main_score
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.theory import LinearPair
@@ -23,6 +24,8 @@ STYLES: dict[str, dict[str, Any]] = {
     "auto": {"color": ANSWER, "marker": "o", "linewidth": 2.4, "zorder": 3},
     "weak": {"color": "#D55E00", "marker": "v"},
     "strong": {"color": "#009E73", "marker": "^"},
+    "weak-paper": {"color": "#D55E00", "marker": "v", "fillstyle": "none", "linestyle": "--"},
+    "strong-paper": {"color": "#009E73", "marker": "^", "fillstyle": "none", "linestyle": "--"},
     "source-only": {"color": SOURCE, "marker": "s"},
     "target-only": {"color": TARGET, "marker": "D"},
     "pooled": {"color": "#CC79A7", "marker": "x", "linestyle": "--"},
@@ -62,6 +65,7 @@ def plot_sweep(axes: Axes, cells: Sequence[Cell]) -> None:
         x, mean, error = np.array(
             [(cell.case.value, cell.mean, cell.standard_error) for cell in line], float
         ).T
+        style["label"] = literal(heading(line[0].method))
         axes.plot(x, mean, **style)
         # The band is symmetric on a logarithmic axis, so a wide one cannot plunge to zero.
         factor = 1 + error / np.where(mean > 0, mean, np.nan)
