@@ -1,5 +1,7 @@
 """Redraw the pictures in docs/images: python benchmarks/draw_pictures.py"""
 
+import re
+from contextlib import chdir
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -30,6 +32,13 @@ def with_bound() -> Figure:
     return figure
 
 
+def draw_theorem_1() -> None:
+    """The examples in docs/paper.md save this picture themselves."""
+    page = (FOLDER.parent / "paper.md").read_text("utf-8")
+    with chdir(FOLDER):
+        exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)), {})
+
+
 if __name__ == "__main__":
     pictures = {
         "overview": overview,
@@ -39,3 +48,4 @@ if __name__ == "__main__":
     }
     for name, draw in pictures.items():
         draw().savefig(FOLDER / f"{name}.png", dpi=110)
+    draw_theorem_1()

@@ -25,7 +25,8 @@ def test_python_examples(page, tmp_path, monkeypatch):
 
 
 def test_readme_table_is_what_its_example_prints(capsys):
-    exec(blocks(PAGES[0], "python")[0], {})
+    [example] = [block for block in blocks(PAGES[0], "python") if "load_weather" in block]
+    exec(example, {})
     row = re.search(r"These 40 rows(.*)", PAGES[0].read_text("utf-8"))[1]
     assert re.findall(r"\d+\.\d", capsys.readouterr().out) == re.findall(r"\d+\.\d", row)
 
