@@ -210,7 +210,7 @@ def test_saving_again_does_not_grow_the_posterior(tmp_path):
 
 
 def test_the_schema_leaves_nothing_out():
-    elsewhere = {Fit: {"encoding", "overlaps"}, Ellipsoid: {"matrix"}}
+    elsewhere = {Fit: {"encoding", "overlaps"}, Ellipsoid: {"matrix", "count"}}
     for kind, keys in KEYS.items():
         assert {field.name for field in fields(kind)} == {*keys.values(), *elsewhere.get(kind, ())}
     assert set(PARAMETERS) == set(TransferRegressor().get_params())
