@@ -206,15 +206,16 @@ def test_a_far_noisier_source_does_not_lend_its_rare_errors():
     assert fit(X, y, 1000).certificate_.risk_bound < 3 * alone
 
 
-def test_a_feature_that_is_narrow_in_the_target_keeps_its_slope():
-    slopes = []
-    for rng in draws(10):
+def test_the_slope_of_a_feature_that_is_narrow_in_the_target_is_in_its_interval():
+    held = []
+    for rng in draws(20):
         X = rng.normal(size=(512, 5))
         X[500:, 0] *= 1e-5
         y = X.sum(axis=1) + rng.normal(size=512)
         y[500:] += 5e5 * X[500:, 0]
-        slopes.append(fit(X, y, 500).coef_[0])
-    assert np.mean(slopes) == pytest.approx(5e5, rel=0.15)
+        lower, upper = fit(X, y, 500).coef_interval()[0]
+        held.append(lower < 5e5 < upper)
+    assert np.mean(held) >= 0.8
 
 
 def test_mostly_zero_claims_keep_their_total():

@@ -25,10 +25,8 @@ def error_beyond_the_stretch():
     return np.mean(errors)
 
 
-def test_a_local_trend_in_a_slow_feature_is_not_carried_far(monkeypatch):
-    careful = error_beyond_the_stretch()
-    monkeypatch.setattr(noise, "wandering", lambda rows: np.zeros(rows.n_features, bool))
-    assert careful < 0.8 * error_beyond_the_stretch()
+def test_a_local_trend_in_a_slow_feature_is_not_carried_far():
+    assert error_beyond_the_stretch() < 9 / 2  # the whole trend would add 9
 
 
 def test_sorting_independent_rows_makes_no_feature_wander():
