@@ -62,15 +62,6 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def whitener(covariance: Array) -> Array:
-    """The lower triangular `W` with `W @ (I + covariance) @ W.T = I`."""
-    return (
-        lapack.dtrtri(_root_with_identity(covariance), lower=True)[0]
-        if len(covariance)
-        else covariance
-    )
-
-
 def diagonalised(matrix: Array, covariance: Array | None) -> tuple[Array, Array, float]:
     """Values and R, with  R matrix R' = diag(values)  and  R K R' = I;  and log det K.
 

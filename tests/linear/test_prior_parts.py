@@ -48,11 +48,6 @@ def sources_vary_along_a_line(rng):
     return draw(rng, truth, truth + np.outer(rng.normal(1, 0.5, 5), line / 3), n=20)
 
 
-def shift_where_the_target_barely_varies(rng):
-    truth, seen = rng.normal(size=D), np.logspace(-3, 0, D)
-    return draw(rng, truth, [truth + 0.15 * rng.normal(size=D) / seen], n=100, seen=seen)
-
-
 def useless_source(rng):
     return draw(rng, rng.normal(size=D) / 4, [5 * rng.normal(size=D)], n=15)
 
@@ -87,12 +82,6 @@ PARTS = {
     "between-source shape": (sources_vary_along_a_line, priors, "between_sources", isotropic),
     "source's error": (small_source, anchors, "SOURCE_ERROR", 0.0),
     "sparse shift": (one_slope_differs, average, "with_sparse_shift", lambda *_: None),
-    "James-Stein guard": (
-        shift_where_the_target_barely_varies,
-        average,
-        "in_any_direction",
-        lambda *_: None,
-    ),
     "no source": (useless_source, average, "NO_SOURCE_ODDS", 1e-300),
     "choice of sources": (one_bad_source, rule, "choose_anchors", all_sources),
 }

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtr
 
+from transfer_cvx._later import Later
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.narrow.priors import (
-    in_any_direction,
     in_own_units,
     near,
     one_more_site,
@@ -49,8 +49,6 @@ def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) ->
     """Bayesian model averaging: each posterior's weight is  prior odds x evidence."""
     none = np.zeros_like(anchors[0][0].parts) if anchors else np.zeros(0)
     rivals = [Rival(update, np.log(NO_SOURCE_ODDS), none) for update in unrelated]
-    if own := in_own_units(unrelated[0].prior, target):
-        rivals.append(Rival(Update(own, unrelated[0].likelihood), 0.0, none))
     likelihoods = [Likelihood.of(target, *_noise_prior(target, anchor)) for anchor, _ in anchors]
     # Anchors compete on their guesses of the noise too, each against the first one's plain guess.
     plain = (
@@ -64,16 +62,28 @@ def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) ->
         dense = Update(prior, likelihood)
         variants = (
             with_sparse_shift(dense, anchor.domain, target),
-            in_any_direction(prior, target),
             one_more_site(prior, anchor, likelihood.noise),
         )
         updates = [dense, *(Update(variant, likelihood) for variant in variants if variant)]
         rivals += [Rival(update, log_odds, anchor.parts) for update in updates]
     scores = np.array([rival.update.log_evidence + rival.log_odds for rival in rivals])
-    weights = normalise(scores)[1]
+    evidence, weights = normalise(scores)
     kept = np.flatnonzero(weights > NEGLIGIBLE)
     posteriors = [rivals[k].update.posterior(rivals[k].parts) for k in kept]
-    return mix(posteriors, weights[kept] / weights[kept].sum())
+    found = mix(posteriors, weights[kept] / weights[kept].sum())
+    return replace(found, covariance=Later(_mean_square, found, evidence, unrelated[0], target))
+
+
+def _mean_square(found: Posterior, evidence: float, alone: Update, target: Quadratic) -> Array:
+    """About the estimate, had ridge in the target's own units been a candidate too.
+
+    The other priors crush the slope of a feature that varies far less in the target than in the
+    source. That costs predictions little, but its interval must allow for it.
+    """
+    own = Update(in_own_units(alone.prior, target), alone.likelihood)
+    weights = normalise(np.array([evidence, own.log_evidence]))[1]
+    both = mix([found, own.posterior(0 * found.shares)], weights)
+    return both.dense + np.outer(both.mean - found.mean, both.mean - found.mean)
 
 
 def _noise_prior(target: Quadratic, anchor: Anchor) -> tuple[float, float]:

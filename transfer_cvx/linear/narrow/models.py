@@ -75,7 +75,8 @@ def anchors_of(
     if len(models) > 1:
         error = np.hstack(errors) / len(models)
         mean = _anchor(np.mean(points, axis=0), error, stand_in, target, parts.mean(axis=0))
-        found.append((replace(mean, departures=(points - mean.mean)[:, target.first_slope :]), 0.0))
+        mean = replace(mean, departures=(points - mean.mean)[:, target.first_slope :])
+        found.insert(0, (mean, 0.0))  # the first anchor is a reference, so no order may choose it
     return [(anchor, odds + np.log(MODEL_ODDS)) for anchor, odds in found]
 
 

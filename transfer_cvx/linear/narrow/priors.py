@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from transfer_cvx._linalg import whitener
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.hierarchy import TAIL_DOF
 from transfer_cvx.linear.narrow.anchors import Anchor
@@ -25,10 +24,6 @@ FACTORS = (0, 0.003, 0.05)
 LEVEL_SCALES = np.logspace(-0.5, 2.5, 7)
 # No direction of the standardised features is taken to have less variance than this.
 FLAT = 0.01
-# The odds of a shift in any direction, reached at this many more than two rows per parameter.
-GUARD_ODDS, AMPLE = 0.5, 3.0
-# A feature is narrow below this share of the source's variance, if spare rows are there to fit it.
-NARROW, MIN_SPARE = 0.25, 3
 
 
 def _log_logistic(median: float) -> Array:
@@ -51,16 +46,15 @@ def without_source(target: Quadratic) -> Prior:
     return Prior(np.zeros(p), np.zeros((p, p)), shape, directions, variances, _SIGNAL_WEIGHTS)
 
 
-def in_own_units(prior: Prior, target: Quadratic) -> Prior | None:
+def in_own_units(prior: Prior, target: Quadratic) -> Prior:
     """`prior` with each feature's shift in the target's standard units, not the source's.
 
-    A feature that varies far less in the target would otherwise have its slope crushed.
+    It is for intervals only. A few rows seldom hold a skewed feature's large values, so an
+    estimate under it could give that feature a huge slope.
     """
     variance = target.feature_covariance.diagonal()
     if target.unseen_variance is not None:
         variance = variance + target.unseen_variance
-    if target.dof < MIN_SPARE or not np.any((variance > 0) & (variance < NARROW)):
-        return None
     stretch = np.ones(len(target.center))
     stretch[target.first_slope :] = np.where(variance > 0, variance, 1.0) ** -0.5
     return replace(prior, shape=prior.shape * np.outer(stretch, stretch))
@@ -126,26 +120,6 @@ def dense_shift(anchor: Anchor) -> Array:
 def between_sources(departures: Array, source: Quadratic) -> Array:
     """The shape  sum_k u_k u_k':  the target may differ as the sources do."""
     return _unit_shape(source.lift(departures.T), source)
-
-
-def in_any_direction(prior: Prior, target: Quadratic) -> Prior | None:
-    """`prior` with James and Stein's shape, the inverse of the target's feature covariance.
-
-    It guards against a shift where the source's shape allows little. It trusts the target's own
-    least squares, so its odds grow with the rows n to each of p parameters:
-
-        odds = GUARD_ODDS min((n / p - 2) / AMPLE, 1)^2
-    """
-    first = target.first_slope
-    if target.rank == first or target.effective_count <= 2 * target.rank:
-        return None
-    inverse = target.inverse[first:, first:]
-    if target.unseen_variance is not None:
-        inverse = inverse @ whitener(inverse.T * target.unseen_variance @ inverse).T
-    root = target.lift(inverse)
-    odds = GUARD_ODDS * min((target.effective_count / target.rank - 2) / AMPLE, 1.0) ** 2
-    shape = root @ root.T / (target.rank - first)
-    return replace(prior, shape=shape, log_weights=prior.log_weights + np.log(odds))
 
 
 def _grid() -> tuple[Array, Array]:
