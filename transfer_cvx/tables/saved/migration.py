@@ -10,14 +10,12 @@ import numpy as np
 
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
-from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.certificate import Certificate
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
-from transfer_cvx.linear.quadratic import Quadratic
-from transfer_cvx.linear.unweighed import Unweighed
 from transfer_cvx.tables.saved.documents import Document, converter, entry
+from transfer_cvx.tables.saved.version1_posterior import LeastSquares, version1_posterior
 
 # The commands saved only the arguments that they have options for, and used these for the rest.
 COMMAND_PARAMETERS = {
@@ -30,17 +28,6 @@ COMMAND_PARAMETERS = {
 
 
 @dataclass(frozen=True)
-class _LeastSquares:
-    center: Array
-    root: Array
-    inverse: Array
-    residual: float
-    exact: bool
-    count: int
-    effective_count: float
-
-
-@dataclass(frozen=True)
 class _Size:
     bound: float
     core: float
@@ -50,19 +37,12 @@ class _Size:
 
 @dataclass(frozen=True)
 class _Domain:
-    fit: _LeastSquares
+    fit: LeastSquares
     best: Array
     size: _Size
 
     def ellipsoid(self) -> Ellipsoid:
         return Ellipsoid.from_root(self.best, self.fit.root, self.size.bound)
-
-    def quadratic(self, frame: Frame) -> Quadratic:
-        fit, rows = self.fit, self.fit.effective_count
-        geometry = fit.center, fit.root, fit.inverse, fit.residual, fit.exact
-        dof = max(rows - len(fit.root), 0.0) if self.size.dof else 0.0
-        errors = ErrorProfile(inflation=fit.count / rows if rows else 1.0)
-        return Quadratic(*geometry, fit.count, dof, rows * fit.residual, frame.first_slope, errors)
 
 
 @dataclass(frozen=True)
@@ -72,9 +52,10 @@ class _Sets:
     source: _Domain | None
 
     def posterior(self) -> Posterior:
-        source = self.source.quadratic(self.frame) if self.source else None
+        fit, size, shrink = self.target.fit, self.target.size, self.frame.shrink[:-1]
+        source = self.source.fit if self.source else None
         with blas_threads_for(len(self.target.best)):
-            return Unweighed(self.target.quadratic(self.frame), source).posterior(self.frame)
+            return Posterior(*version1_posterior(fit, source, shrink, size.noise, size.dof))
 
 
 @dataclass(frozen=True)
