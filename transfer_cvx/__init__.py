@@ -9,6 +9,8 @@ __version__ = "0.3.0"
 _HOMES = {
     "Coefficients": "data.coefficients",
     "Ellipsoid": "geometry.ellipsoid",
+    "GroupTransferLogisticRegression": "estimators.group_likelihood",
+    "GroupTransferPoissonRegressor": "estimators.group_likelihood",
     "GroupTransferRegressor": "estimators.groups",
     "Moments": "data.moments",
     "Monotone": "geometry.constraints",
@@ -42,6 +44,12 @@ if TYPE_CHECKING:
     from transfer_cvx.datasets import load_flights as load_flights
     from transfer_cvx.datasets import load_weather as load_weather
     from transfer_cvx.estimators.classifier import TransferClassifier as TransferClassifier
+    from transfer_cvx.estimators.group_likelihood import (
+        GroupTransferLogisticRegression as GroupTransferLogisticRegression,
+    )
+    from transfer_cvx.estimators.group_likelihood import (
+        GroupTransferPoissonRegressor as GroupTransferPoissonRegressor,
+    )
     from transfer_cvx.estimators.groups import GroupTransferRegressor as GroupTransferRegressor
     from transfer_cvx.estimators.likelihood import (
         TransferLogisticRegression as TransferLogisticRegression,

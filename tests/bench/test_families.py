@@ -9,7 +9,7 @@ from transfer_cvx import Moments, Rows, TransferPoissonRegressor
 from transfer_cvx.bench import METHODS, USUAL_METHODS, Draw, Holdout, Simulation, run
 from transfer_cvx.bench.baselines import Linear
 from transfer_cvx.bench.scores import Predictions, loss
-from transfer_cvx.data.family import family_named
+from transfer_cvx.data.outcome import outcome_named
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
 SLOPES = np.array([0.6, -0.4])
@@ -44,7 +44,7 @@ def test_each_rival_refits_what_it_says(family):
     for name, truth in expected.items():
         np.testing.assert_allclose(found[name], truth, atol=0.05, err_msg=name)
     np.testing.assert_allclose(found["new intercept"][1:], found["source-only"][1:])
-    model = Linear(found["new intercept"][0], found["new intercept"][1:], family_named(family))
+    model = Linear(found["new intercept"][0], found["new intercept"][1:], outcome_named(family))
     mean = model.predict(target.X) * (1 if target.exposure is None else target.exposure)
     assert mean.mean() == pytest.approx(target.y.mean(), rel=1e-4)
 
@@ -87,7 +87,7 @@ def test_exact_risk_is_the_excess_loss_on_many_rows(family, d):
     draw = Simulation("s", 5, 100_000, d, family=family).draw(np.random.default_rng(0))
     X, y, *_ = draw.target
     best = METHODS["target-only"](draw)
-    other = Linear(0.3, np.linspace(0.5, -0.2, d), family_named(family))
+    other = Linear(0.3, np.linspace(0.5, -0.2, d), outcome_named(family))
     floor, error = (loss(family, y, model.predict(X)).mean() for model in (best, other))
     assert draw.losses(best) < 2e-4
     assert draw.losses(other) == pytest.approx(error - floor, rel=0.04)

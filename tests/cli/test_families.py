@@ -133,12 +133,6 @@ def test_bad_outcomes_are_refused(run, made, changes, roles, message):
     assert message in run(f"fit --source {source} --target target.csv {roles}", 1).err
 
 
-@each_family
-def test_every_domain_takes_no_family(run, roles):
-    output = run(f"fit source.csv --domain city --every-domain {roles}", 1)
-    assert "least squares only" in output.err
-
-
 @pytest.mark.parametrize(("name", "family"), [("logistic", "binomial"), ("poisson", "poisson")])
 def test_saved_files_keep_their_meaning(run, name, family):
     folder = FIXTURES / "v2"

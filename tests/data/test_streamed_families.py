@@ -27,7 +27,7 @@ def slopes(moments):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_every_route_reaches_the_maximum_likelihood_fit(family):
-    X, y, weight, _, _, exposure = rows = draw(family, 70_000)
+    X, y, weight, _, _, exposure, _ = rows = draw(family, 70_000)
     exact = {"solver": "newton-cholesky", "tol": 1e-10}
     if family == "binomial":
         best = LogisticRegression(C=1e12, **exact).fit(X, y, weight).coef_[0]
@@ -94,7 +94,7 @@ def test_batches_that_cannot_be_read_again_are_refused():
 
 
 def test_rows_must_suit_the_family():
-    X, y, *_, exposure = draw("poisson", 20)
+    X, y, *_, exposure, _ = draw("poisson", 20)
     with pytest.raises(ValueError, match="needs two classes"):
         Moments.from_arrays(X, y + 2, family="binomial")
     with pytest.raises(ValueError, match="needs the poisson family"):

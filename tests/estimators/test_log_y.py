@@ -87,8 +87,6 @@ def test_the_other_scale_is_refused():
         TransferRegressor().fit_moments(logs, Rows(X, y))
     with pytest.raises(ValueError, match="cannot be added"):
         plain + logs
-    with pytest.raises(ValueError, match="fitted with log_y=True"):
-        TransferRegressor(log_y=True, source_model=TransferRegressor().fit(X, y)).fit(X, y)
 
 
 def test_source_models_are_taken_on_their_own_scale():
@@ -98,6 +96,7 @@ def test_source_models_are_taken_on_their_own_scale():
         TransferRegressor(log_y=True, source_model=old),
         TransferRegressor(log_y=True, source_model=Coefficients(SLOPES, 10)),
         TransferRegressor(source_model=old),
+        TransferRegressor(log_y=True, source_model=TransferRegressor().fit(*prices(rng, 400)[:2])),
     ):
         assert np.median(model.fit(X, y).predict(new) / mean) == pytest.approx(1, abs=0.15)
     assert list(model.model_coef_) == ["model"]

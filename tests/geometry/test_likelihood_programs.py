@@ -9,8 +9,8 @@ import pytest
 from scipy.special import expit
 
 from transfer_cvx import TransferLogisticRegression, TransferPoissonRegressor
-from transfer_cvx.data.family import BINOMIAL, POISSON
 from transfer_cvx.data.loss import QuadraticLoss, RowLoss
+from transfer_cvx.data.outcome import BINOMIAL, POISSON
 from transfer_cvx.geometry.constraints import NormBall, hypothesis_class
 from transfer_cvx.geometry.likelihood import (
     LossProblem,

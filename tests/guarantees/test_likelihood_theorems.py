@@ -20,7 +20,7 @@ from transfer_cvx import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.geometry import algorithms
 from transfer_cvx.theory.bounds import TheoremBounds
 
-FIT = importlib.import_module("transfer_cvx.linear.glm.fit")
+FIT = importlib.import_module("transfer_cvx.linear.glm.reduced")
 VALUES = np.linspace(-2, 2, 9)
 DESIGN = np.c_[np.ones(9), VALUES]
 ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)

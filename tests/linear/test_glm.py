@@ -5,11 +5,11 @@ from scipy import signal, stats
 from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
 from transfer_cvx import Moments, Rows, TransferLogisticRegression
 from transfer_cvx.data import linearised
-from transfer_cvx.data.family import BINOMIAL
+from transfer_cvx.data.outcome import BINOMIAL
 from transfer_cvx.data.sample import Sample, take_rows
 from transfer_cvx.data.sites import Sites
 from transfer_cvx.data.working import Expansion
-from transfer_cvx.linear.glm import rule
+from transfer_cvx.linear import iteration
 
 
 @both
@@ -124,7 +124,7 @@ def test_rows_that_the_source_predicts_badly_do_not_trap_the_answer():
 def test_a_cycle_settles(monkeypatch):
     data = study(Poisson, 5, n=15, signal=2, shift=1, level=-4)[:3]
     even = Poisson().fit(*data).coef_
-    monkeypatch.setattr(rule, "MOST_ROUNDS", rule.MOST_ROUNDS + 1)
+    monkeypatch.setattr(iteration, "MOST_ROUNDS", iteration.MOST_ROUNDS + 1)
     assert Poisson().fit(*data).coef_ == pytest.approx(even)
 
 

@@ -73,7 +73,7 @@ def test_recalibration_needs_evidence_and_scales_the_stated_error():
 
 def test_the_mean_of_models_is_an_anchor_that_shifts_as_they_differ():
     gap = np.array([1, 1, -1, 1, 1, -1]) * 0.3
-    (*_, mean), frame, _ = anchors(*draw(40), Published(0.0, W + gap), Published(0.0, W - gap))
+    (mean, *_), frame, _ = anchors(*draw(40), Published(0.0, W + gap), Published(0.0, W - gap))
     np.testing.assert_allclose(mean.slopes * frame.slope_unit, W)
     np.testing.assert_allclose(mean.departures * frame.slope_unit, [gap, -gap])
 
@@ -90,7 +90,7 @@ def test_unknown_noise_lies_between_what_the_model_and_the_target_leave():
     found, frame, target = anchors(X, y, RIGHT)
     wrong = anchors(X, y, Published(0.0, W[::-1]))[0][0].domain.residual
     assert found[0].domain.residual * frame.y_unit**2 == pytest.approx(1, abs=0.4)
-    assert target.noise < wrong < 0.9
+    assert target.noise.variance < wrong < 0.9
     assert found[0].domain.residual < wrong
 
 
@@ -151,7 +151,7 @@ def test_a_feature_that_never_varies_keeps_the_models_slope():
 def test_a_guess_of_the_noise_is_moderated_and_at_most_the_variance_of_y():
     X, y = draw(200)
     found, _, target = anchors(X, y, Published(0.0, W[::-1]))
-    assert found[0].domain.residual < 1.5 * target.noise
+    assert found[0].domain.residual < 1.5 * target.noise.variance
     assert anchors(X[:4], y[:4], Published(0.0, 100 * W))[0][0].domain.residual == pytest.approx(1)
 
 

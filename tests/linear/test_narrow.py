@@ -6,8 +6,9 @@ from scipy import stats
 
 from tests.samples import point, sample
 from transfer_cvx import Moments, TransferRegressor
-from transfer_cvx.linear.narrow.update import DOUBT, TEMPER, Likelihood, Prior, Update
+from transfer_cvx.linear.narrow.update import DOUBT, TEMPER, Observed, Prior, Update
 from transfer_cvx.linear.narrow.update import SIZES as SHIFTS
+from transfer_cvx.linear.noise import Noise
 
 SIZES = {"d": 20, "n_source": 2000, "n_target": 60}
 
@@ -39,7 +40,7 @@ def test_the_grid_posterior_matches_one_solve_per_grid_point():
         means.append(prior.mean + gain @ misfit)
         covariances.append((spread - gain @ design @ spread) * squares / 12)
         freedoms.append(np.trace(design @ gain))
-    posterior = Update(prior, Likelihood(design, response, 7.0, 12.0, 1.0))
+    posterior = Update(prior, Observed(design, response, Noise(7.0, 12.0), 1.0))
     belief, weights = posterior.posterior(np.ones(1)), np.exp(prior.log_weights).ravel()
     weights *= np.power(likelihoods, TEMPER)
     assert posterior.log_evidence == pytest.approx(np.log(weights.sum()))

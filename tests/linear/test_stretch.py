@@ -9,7 +9,7 @@ from transfer_cvx import TransferRegressor
 from transfer_cvx.data.errors import order
 from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.linear import noise
+from transfer_cvx.linear import residuals
 
 
 def error_beyond_the_stretch():
@@ -102,7 +102,7 @@ def test_the_dependence_of_a_short_series_is_expected_to_be_strong(monkeypatch):
 
 def test_a_quiet_stretch_borrows_as_much_noise_as_its_features_have_missed(monkeypatch):
     assert short_series(24, features=0.99, errors=0.99)[1] > 0.8
-    monkeypatch.setattr(noise, "STRETCH_ROWS", 0)
+    monkeypatch.setattr(residuals, "STRETCH_ROWS", 0)
     assert short_series(24, features=0.99, errors=0.99)[1] < 0.75
 
 

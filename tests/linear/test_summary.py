@@ -146,7 +146,10 @@ def test_the_groups_expected_error_is_near_the_error_on_new_rows(groups):
     actual = np.sqrt(np.mean((model.predict(X[n:], label[n:]) - y[n:]) ** 2))
     assert model.expected_error_ == pytest.approx(actual, rel=0.15)
     assert figure(model.expected_error_) in model.summary()
-    assert model.summary(detail=True)._repr_html_().count("<tr>") == groups + 1
+    assert (
+        model.summary(detail=True)._repr_html_().count("<tr>")
+        == len(model.common_coef_) + 2 + groups + 1
+    )
 
 
 def test_figures_have_no_needless_exponent():

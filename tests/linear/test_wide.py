@@ -10,10 +10,12 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from transfer_cvx import Rows
+from transfer_cvx.data.domains import Domains
+from transfer_cvx.data.evidence import evidence_of
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.route import wide_share
+from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.wide import estimate
-from transfer_cvx.linear.wide.merging import arrange
 from transfer_cvx.linear.wide.regression import regress
 from transfer_cvx.linear.wide.stack import Stack
 
@@ -36,7 +38,8 @@ def read(rows):
 def fit(domains, intercept=True):
     """The estimate in the user's units."""
     target, *sources = map(read, domains)
-    frame, posterior, *_ = estimate(target, sources, intercept)
+    found = estimate(Domains.given(sources, target), Settings(fit_intercept=intercept))
+    frame, posterior = found.frame, found.posterior
     level, coef = frame.coefficients(posterior.mean)
     errors = np.sqrt(posterior.low_rank.variances())
     return SimpleNamespace(
@@ -182,7 +185,7 @@ def test_a_problem_too_large_is_refused():
 
 
 def test_expectation_propagation_agrees_with_the_exact_sum_over_all_priors():
-    stack = Stack.of(arrange(read(sample([25], d=4)[0]), [])[0], intercept=False)
+    stack = Stack.of(evidence_of([read(sample([25], d=4)[0])]), intercept=False)
     design = stack.design(np.ones(1))
     result = regress(design, stack.y)
     posterior, prior = result.approximation, result.prior
@@ -203,7 +206,7 @@ def test_expectation_propagation_agrees_with_the_exact_sum_over_all_priors():
 @pytest.mark.parametrize("d", [15, 150])
 def test_holding_out_the_target_is_gaussian_conditioning(d):
     target, source = sample([30, 40], d)
-    stack = Stack.of(arrange(read(target), [read(source)])[0], intercept=False)
+    stack = Stack.of(evidence_of([read(target), read(source)]), intercept=False)
     result = regress(stack.design(np.ones(2)), stack.y)
     posterior, Z = result.approximation, stack.values
     atoms, sites = posterior.model.atoms, posterior.sites

@@ -70,7 +70,7 @@ def test_the_average_over_dense_departures_gains_on_spectra(monkeypatch):
         )
 
     with_them = error()
-    monkeypatch.setattr(average, "departures", lambda stack, _: dense.departures(stack, []))
+    monkeypatch.setattr(average, "departures", lambda stack, *_: dense.departures(stack, [], []))
     assert with_them < 0.95 * error()
 
 

@@ -5,7 +5,6 @@ import pytest
 from scipy.signal import lfilter
 
 from transfer_cvx import TransferRegressor
-from transfer_cvx.linear.wide import fit, merging
 
 DOMAIN = np.repeat([1, -1], [200, 50])
 TRUTH = np.append(np.full(4, 0.8), np.zeros(206))
@@ -21,36 +20,34 @@ def draw(seed, features=0.85, errors=0.85):
     return X, X @ TRUTH + series(errors, 300)
 
 
-def on_later_rows():
+def on_later_rows(order):
     """The mean squared error, and the share of the rows that 95% intervals cover."""
     rng, found = np.random.default_rng(0), []
     X = rng.normal(size=(1000, len(TRUTH)))
     y = X @ TRUTH + rng.normal(size=1000)
     for seed in range(6):
-        model = TransferRegressor().fit(*draw(seed), DOMAIN)
+        model = TransferRegressor().fit(*(part[order] for part in (*draw(seed), DOMAIN)))
         lower, upper = model.predict_interval(X, 0.95).T
         found.append((np.mean((model.predict(X) - y) ** 2), np.mean((lower < y) & (y < upper))))
     return np.mean(found, axis=0)
 
 
-def test_differences_keep_neighbours_from_hiding_the_noise(monkeypatch):
-    error, covered = on_later_rows()
+def test_whitening_keeps_neighbours_from_hiding_the_noise():
+    error, covered = on_later_rows(slice(None))
     assert covered > 0.9
-    monkeypatch.setattr(merging, "independent", lambda samples: (samples, 1.0))
-    plain_error, plain_covered = on_later_rows()
-    assert error < 0.9 * plain_error
-    assert covered > plain_covered + 0.04
+    shuffled_error, shuffled_covered = on_later_rows(np.random.default_rng(0).permutation(250))
+    assert error < 0.9 * shuffled_error
+    assert covered > shuffled_covered + 0.04
 
 
-def test_the_level_of_a_series_is_less_sure(monkeypatch):
-    X, y = draw(0)
-
-    def width():
-        return np.ptp(TransferRegressor().fit(X, y, DOMAIN).predict_interval(X[-1:]))
-
-    wider, level = width(), fit.fit_level
-    monkeypatch.setattr(fit, "fit_level", lambda stack, slopes, _: level(stack, slopes, 1.0))
-    assert wider > 1.01 * width()
+def test_a_series_is_reported_as_fewer_rows_and_its_level_as_less_sure():
+    (X, y), rows = draw(0), np.random.default_rng(0).permutation(250)
+    ordered = TransferRegressor().fit(X, y, DOMAIN)
+    shuffled = TransferRegressor().fit(X[rows], y[rows], DOMAIN[rows])
+    assert ordered.certificate_.discounted_for == "order"
+    assert ordered.certificate_.effective_rows < 25 < shuffled.certificate_.effective_rows
+    wider, plain = (m.result_.posterior.low_rank.variances()[0] for m in (ordered, shuffled))
+    assert wider > 1.5 * plain
 
 
 def test_independent_errors_lose_nothing_to_slow_features():

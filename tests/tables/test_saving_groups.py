@@ -1,6 +1,5 @@
 import datetime as dt
 import json
-from dataclasses import fields
 from decimal import Decimal
 from uuid import UUID
 
@@ -10,9 +9,13 @@ import pytest
 
 from tests.tables.saved_files import FIXTURES, fit_groups, observe_groups
 from transfer_cvx import load_model, save_model
-from transfer_cvx.tables.saved.group_schema import KEYS
+from transfer_cvx.tables.saved.documents import VERSION
 
-SAVED = FIXTURES / "v2/groups.json"
+every_version = pytest.mark.parametrize(
+    "saved",
+    [FIXTURES / f"v{v}/groups.json" for v in range(2, VERSION + 1)],
+    ids=lambda path: path.parent.name,
+)
 LABELS = [True, 2, 2**70, 2.5, "2", b"2", Decimal("3.10"), UUID(int=5), ("a", 1, (None,))]
 LABELS += [dt.date(2024, 1, 2), dt.datetime(2024, 1, 2, 3), dt.time(3), dt.timedelta(1, 2, 3)]
 
@@ -35,33 +38,35 @@ def test_labels_come_back_equal_or_are_refused(tmp_path):
         save_model(fit_groups([pd.Period("2024-01")]), tmp_path / "model.json")
 
 
-def test_the_fixture_gives_what_its_writer_computed():
-    found = observe_groups(load_model(SAVED))
-    record = json.loads(SAVED.with_name("groups-record.json").read_text())
-    assert found["labels"] == record["labels"]
-    for ours, theirs in zip(found["certificates"], record["certificates"], strict=True):
-        assert (ours["lean"], ours["risk_bound"]) == (theirs["lean"], theirs["risk_bound"])
+@every_version
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_the_fixture_gives_what_its_writer_computed(tmp_path, saved, saved_again):
+    model = load_model(saved)
+    if saved_again:
+        save_model(model, tmp_path / "again.json")
+        model = load_model(tmp_path / "again.json")
+    found, record = (
+        observe_groups(model),
+        json.loads(saved.with_name("groups-record.json").read_text()),
+    )
+    assert (found["labels"], found["certificates"]) == (record["labels"], record["certificates"])
+    assert "common coefficient" in model.summary()
     for key in ("predictions", "intervals", "coef_intervals"):
         np.testing.assert_allclose(found[key], record[key], rtol=1e-9)
 
 
+@every_version
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda groups: groups.pop("leans"), "lacks the key 'groups.leans'"),
+        (lambda groups: groups.pop("leans"), "lacks the key '.*leans'"),
         (lambda groups: groups["labels"].pop(), "differ in size"),
         (lambda groups: groups["labels"][0].update(type="set"), "not a type of label"),
-        (lambda groups: groups.update(feature_names=["a"]), "names do not match"),
     ],
 )
-def test_a_damaged_file_is_refused(tmp_path, damage, message):
-    document = json.loads(SAVED.read_text())
-    damage(document["groups"])
+def test_a_damaged_file_is_refused(tmp_path, saved, damage, message):
+    document = json.loads(saved.read_text())
+    damage(document.get("result", document)["groups"])
     (tmp_path / "model.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match=message):
         load_model(tmp_path / "model.json")
-
-
-def test_every_field_is_saved():
-    for kind, keys in KEYS.items():
-        assert set(keys.values()) == {field.name for field in fields(kind)}

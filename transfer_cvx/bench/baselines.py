@@ -1,4 +1,4 @@
-"""Plain fits of any family, of which the rival methods are made. A family of None is Gaussian."""
+"""Plain fits of any family, of which the rival methods are made."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from sklearn.linear_model import RidgeCV
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss, Sum, minimise
 from transfer_cvx.data.moments import Moments, judge, summarise
+from transfer_cvx.data.outcome import GAUSSIAN, Likelihood, Outcome
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import LEVEL
 from transfer_cvx.linear.frame import Frame
@@ -33,19 +33,18 @@ class Linear:
 
     intercept_: float
     coef_: Array
-    family: Family | None = None
+    family: Outcome = GAUSSIAN
 
     def linear_predictor(self, X: Array) -> Array:
         return self.intercept_ + X @ self.coef_
 
     def predict(self, X: Array) -> Array:
-        eta = self.linear_predictor(X)
-        return self.family.mean(eta) if self.family else eta
+        return self.family.mean(self.linear_predictor(X))
 
 
-def best_fit(domains: Sequence[Domain], family: Family | None) -> Linear:
+def best_fit(domains: Sequence[Domain], family: Outcome) -> Linear:
     """Least squares or maximum likelihood on all the domains' rows, with one intercept."""
-    if family:
+    if isinstance(family, Likelihood):
         return _most_likely(domains, family)
     every = [replace(moments_of(domain), log_y=False) for domain in domains]  # all on one scale
     first, *others = (moments.with_weight(moments.effective_count) for moments in every)
@@ -54,10 +53,13 @@ def best_fit(domains: Sequence[Domain], family: Family | None) -> Linear:
     return Linear(*frame.coefficients(Quadratic.of(moments, frame).center))
 
 
-def with_indicator(sources: Sequence[Domain], target: Sample, family: Family | None) -> Linear:
+def with_indicator(sources: Sequence[Domain], target: Sample, family: Outcome) -> Linear:
     """The target's part of a fit to all the rows, with one more feature that is 1 on its own."""
     domains = [*(_with_constant(source, 0) for source in sources), _with_constant(target, 1)]
-    fit = _most_likely(domains, family, indicator=True) if family else best_fit(domains, None)
+    if isinstance(family, Likelihood):
+        fit = _most_likely(domains, family, indicator=True)
+    else:
+        fit = best_fit(domains, family)
     return Linear(fit.intercept_ + fit.coef_[-1], fit.coef_[:-1], family)
 
 
@@ -66,7 +68,7 @@ def ridge(rows: Sample, prior: Linear) -> Linear:
     X, family = rows.X, prior.family
     center, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     rows = replace(with_offset(rows, prior.linear_predictor(X)), X=(X - center) / scale)
-    if family:
+    if isinstance(family, Likelihood):
         level, slopes = _likelihood_ridge(rows, family)
     elif rows.count == 1:  # none is left when it is left out, and it shows no slope
         level, slopes = (rows.y - rows.offsets).item(), np.zeros(rows.n_features)
@@ -99,7 +101,7 @@ def _with_constant(domain: Domain, value: float) -> Domain:
     return replace(domain, X=X, feature_names=None)
 
 
-def _most_likely(domains: Sequence[Domain], family: Family, indicator: bool = False) -> Linear:
+def _most_likely(domains: Sequence[Domain], family: Likelihood, indicator: bool = False) -> Linear:
     """In standard units. A domain that is known by its moments counts to second order."""
     spread = [summarise([domain])[0] for domain in domains]
     spread = [replace(one, family=family.name).with_weight(one.count) for one in spread]
@@ -133,7 +135,7 @@ def _expanded(working: Moments, center: Array, shrink: Array) -> QuadraticLoss:
     return QuadraticLoss(best, working.weight * products[:-1, :-1])
 
 
-def _likelihood_ridge(rows: Sample, family: Family) -> tuple[float, Array]:
+def _likelihood_ridge(rows: Sample, family: Likelihood) -> tuple[float, Array]:
     """A row is left out by one step of Newton's method, which moves its linear predictor by
 
         w (m - y) h / (1 - w v h),    where  h = z' Hessian^-1 z.
@@ -156,9 +158,9 @@ def _likelihood_ridge(rows: Sample, family: Family) -> tuple[float, Array]:
     return float(point[0]), point[1:] @ right
 
 
-def _row_loss(rows: Sample, features: Array, family: Family) -> RowLoss:
+def _row_loss(rows: Sample, features: Array, family: Likelihood) -> RowLoss:
     design = np.column_stack([np.ones(rows.count), features])
-    return RowLoss(family, design, rows.y, rows.relative_weight, rows.offsets)
+    return RowLoss(family, design, rows.y, rows.loss_weight, rows.offsets)
 
 
 def _prior(slopes: int, precision: float, level: float = 0.0) -> QuadraticLoss:

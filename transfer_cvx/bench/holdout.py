@@ -15,8 +15,8 @@ from transfer_cvx.bench.scores import LOSS_NAMES, Predictions, predicted_mean
 from transfer_cvx.bench.splits import Split, split_of
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import outcome_named
 from transfer_cvx.data.sample import Rows, take_rows
 
 
@@ -60,7 +60,7 @@ class Holdout:
     log_y: bool = False
 
     def __post_init__(self) -> None:
-        Domains({}, sample_of(self._pool)).check_family(self.family)
+        Domains({}, sample_of(self._pool)).checked(outcome_named(self.family))
         if not 1 <= self.n_target < len(self._pool.y):
             raise ValueError(
                 f"n_target is {self.n_target}, but the target has {len(self._pool.y)} rows; "
@@ -116,7 +116,7 @@ class Holdout:
 
         floor: Array | float = 0.0
         if self.excess:
-            floor = predictions(best_fit([sample_of(test)], family_named(self.family))).losses()
+            floor = predictions(best_fit([sample_of(test)], outcome_named(self.family))).losses()
         return Draw(
             self.sources,
             train,

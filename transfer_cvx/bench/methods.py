@@ -20,8 +20,8 @@ from transfer_cvx.bench.baselines import (
 )
 from transfer_cvx.bench.draw import STRUCTURE, Draw, Learner, Scenario, sample_of
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.family import family_named
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import outcome_named
 from transfer_cvx.estimators.likelihood import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.estimators.single import OneTarget
@@ -44,20 +44,20 @@ def transfer(draw: Draw, **parameters: Any) -> OneTarget:
 
 def source_only(draw: Draw) -> Linear:
     if "fit" not in draw.of_sources:
-        draw.of_sources["fit"] = best_fit(_sources(draw), family_named(draw.family))
+        draw.of_sources["fit"] = best_fit(_sources(draw), outcome_named(draw.family))
     return draw.of_sources["fit"]
 
 
 def target_only(draw: Draw) -> Linear:
-    return best_fit([sample_of(draw.target)], family_named(draw.family))
+    return best_fit([sample_of(draw.target)], outcome_named(draw.family))
 
 
 def pooled(draw: Draw) -> Linear:
-    return best_fit([*_sources(draw), sample_of(draw.target)], family_named(draw.family))
+    return best_fit([*_sources(draw), sample_of(draw.target)], outcome_named(draw.family))
 
 
 def pooled_with_indicator(draw: Draw) -> Linear:
-    return with_indicator(_sources(draw), sample_of(draw.target), family_named(draw.family))
+    return with_indicator(_sources(draw), sample_of(draw.target), outcome_named(draw.family))
 
 
 def recalibrated(draw: Draw, slope: bool = True) -> Linear:
@@ -72,7 +72,7 @@ def recalibrated(draw: Draw, slope: bool = True) -> Linear:
 
 def target_ridge(draw: Draw) -> Linear:
     rows = sample_of(draw.target)
-    return ridge(rows, Linear(0.0, np.zeros(rows.n_features), family_named(draw.family)))
+    return ridge(rows, Linear(0.0, np.zeros(rows.n_features), outcome_named(draw.family)))
 
 
 def ridge_to_source(draw: Draw) -> Linear:

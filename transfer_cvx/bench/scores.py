@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.family import BINOMIAL, POISSON
+from transfer_cvx.data.outcome import BINOMIAL, POISSON
 
 LOSS_NAMES = {"gaussian": "mean squared error", "binomial": "log loss", "poisson": "deviance"}
 # Each family's scores. The first rises with its loss, and is the one that methods are judged by.

@@ -13,7 +13,7 @@ from scipy.linalg import block_diag, toeplitz
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.draw import Draw
 from transfer_cvx.bench.scores import LOSS_NAMES, loss, predicted_mean
-from transfer_cvx.data.family import Family, family_named
+from transfer_cvx.data.outcome import Likelihood, outcome_named
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.theory import LinearPair
 
@@ -121,7 +121,7 @@ class Simulation:
             f"source {k + 1}": self._rows(source_rngs[k], self.n_source, source_root, source_w)
             for k, source_w in enumerate(source_ws)
         }
-        if family := family_named(self.family):
+        if isinstance(family := outcome_named(self.family), Likelihood):
             risk = partial(exact_divergence, family, target_root, w)
             return Draw(sources, target, risk, family=self.family)
         pair = LinearPair(source_cov, source_ws[0], target_cov, w)
@@ -140,7 +140,7 @@ class Simulation:
         factors = rng.standard_normal((n, len(root)))
         X = factors @ root
         eta = w[0] + X @ w[1:]
-        if family := family_named(self.family):
+        if isinstance(family := outcome_named(self.family), Likelihood):
             mean = family.mean(eta)
             y = rng.poisson(mean) if self.family == "poisson" else rng.binomial(1, mean)
             return Rows(X, y.astype(float))
@@ -153,7 +153,7 @@ def exact_risk(pair: LinearPair, model: Any) -> float:
     return pair.target_excess_risk(_coefficients(lambda X: np.ravel(model.predict(X)), d))
 
 
-def exact_divergence(family: Family, root: Array, w: Array, model: Any) -> float:
+def exact_divergence(family: Likelihood, root: Array, w: Array, model: Any) -> float:
     """A model's excess loss, which is its loss with the true mean in the place of y.
 
     The true linear predictor and the model's are jointly Gaussian, so this is a double integral.

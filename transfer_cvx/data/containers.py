@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Matrix
 from transfer_cvx.data.labels import any_missing
 
 # A block stays in cache, yet has rows enough to repay adding its d-by-d product to the total.
@@ -61,6 +61,12 @@ def block_rows(n: int, width: int) -> int:
 
 def spans(n: int, width: int) -> list[slice]:
     step = block_rows(n, width)
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def short_spans(n: int, width: int) -> list[slice]:
+    """For work that is done row by row, on `width` dense numbers however sparse the rows are."""
+    step = max(4 * BLOCK_CELLS // width, 1)
     return [slice(start, start + step) for start in range(0, n, step)]
 
 
@@ -163,3 +169,12 @@ def beside(X: Any, columns: Sequence[Array]) -> Any:
     if sparse.issparse(X):
         return sparse.hstack([X, np.column_stack(columns)], format="csr")
     return np.column_stack([read_block(X, slice(0, X.shape[0])), *columns])
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    """A new matrix of `parts`, one above the other; sparse if any of them is."""
+    if not any(map(sparse.issparse, parts)):
+        return np.vstack(parts)
+    stacked = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    stacked.sum_duplicates()
+    return stacked

@@ -1,16 +1,15 @@
 """The sources and the target of one fit, each as rows or as moments."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from transfer_cvx.data.arguments import check_column_labels
-from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import refuse_unmarked, rows_by_label, target_labels
-from transfer_cvx.data.logarithm import logged
 from transfer_cvx.data.moments import Moments, require_rows
+from transfer_cvx.data.outcome import Outcome
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Rows, Sample
 
@@ -53,41 +52,47 @@ class Domains:
         aligned = {name: domain.with_columns(*columns) for name, domain in sources.items()}
         return cls(aligned, own and own.with_columns(*columns))
 
-    def on_scale(self, log_y: bool) -> "Domains":
-        """With log y in place of y, if `log_y`. Moments must have been made alike."""
-        tables: dict[int, Any] = {}
-
-        def moved(domain: Sample | Moments) -> Sample | Moments:
-            if isinstance(domain, Moments):
-                if domain.log_y != log_y:
-                    raise ValueError(
-                        f"A summary was made with log_y={domain.log_y}, but the fit has "
-                        f"log_y={log_y}; make it again from y in its own units, with log_y={log_y}."
-                    )
-            elif log_y:
-                if id(domain.y) not in tables:
-                    tables[id(domain.y)] = logged(domain).y
-                return replace(domain, y=tables[id(domain.y)])
-            return domain
-
-        sources = {name: moved(domain) for name, domain in self.sources.items()}
-        return Domains(sources, self.target and moved(self.target), self.models)
-
-    def check_family(self, name: str) -> None:
-        """Refuse moments that were made for another family, and a y that this one cannot have."""
-        family, tables = family_named(name), {}
+    def on_scale(self, outcome: Outcome) -> "Domains":
+        """With y as it is fitted, such as log y. Moments must have been made alike."""
         for domain in self.every:
-            if isinstance(domain, Sample):
-                tables[id(domain.y)] = domain.y
-                domain.check_exposure(name)
-            elif domain.family != name:
+            if isinstance(domain, Moments) and domain.log_y != outcome.log_y:
                 raise ValueError(
-                    f"A summary was made for the {domain.family} family, but the fit is {name}; "
-                    "make it again for this one."
+                    f"A summary was made with log_y={domain.log_y}, but the fit has log_y="
+                    f"{outcome.log_y}; make it again from y in its own units, with "
+                    f"log_y={outcome.log_y}."
                 )
-        if family:
-            for y in tables.values():
-                family.check(y)
+        return self._changed(outcome.on_scale) if outcome.log_y else self
+
+    def checked(self, outcome: Outcome) -> "Domains":
+        """As the outcome reads them. It refuses another family's moments, or an impossible y."""
+        samples = [domain for domain in self.every if isinstance(domain, Sample)]
+        for rows in {id(rows.y): rows for rows in samples}.values():
+            outcome.check(rows)
+        for domain in self.every:
+            if isinstance(domain, Moments) and domain.family != outcome.name:
+                raise ValueError(
+                    f"A summary was made for the {domain.family} family, but the fit is "
+                    f"{outcome.name}; make it again for this one."
+                )
+        return self._changed(outcome.reader(samples))
+
+    def _changed(self, change: Callable[[Sample], Sample]) -> "Domains":
+        """With `change` made once to the columns of each table, however many domains share it."""
+        tables: dict[tuple[int, ...], Sample] = {}
+
+        def changed(domain: Sample | Moments) -> Sample | Moments:
+            if isinstance(domain, Moments):
+                return domain
+            key = id(domain.X), id(domain.y), id(domain.weight)
+            if key not in tables:
+                tables[key] = change(domain)
+            rows = tables[key]
+            if rows.y is domain.y and rows.trials is domain.trials:
+                return domain
+            return replace(domain, y=rows.y, weight=rows.weight, trials=rows.trials)
+
+        sources = {name: changed(domain) for name, domain in self.sources.items()}
+        return Domains(sources, self.target and changed(self.target), self.models)
 
     @property
     def every(self) -> list[Sample | Moments]:

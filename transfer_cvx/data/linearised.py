@@ -7,8 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments, summarise, working_moments
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.passes import Pass, settled
 from transfer_cvx.data.probe import Thinning
 from transfer_cvx.data.sample import Sample
@@ -21,7 +21,7 @@ LEAST_INFORMATION = 4.0
 
 
 def linearised(
-    samples: Sequence[Sample], family: Family, intercept: bool
+    samples: Sequence[Sample], family: Likelihood, intercept: bool
 ) -> list[Sample | Moments]:
     """Each domain expanded about its own fit. Several are drawn towards a fit to them all.
 
@@ -30,9 +30,10 @@ def linearised(
     total = sum(sample.count for sample in samples)
     parts = [_thinned(sample, total) for sample in samples]
     rate = np.concatenate([part.y for part in parts]).mean(keepdims=True)
+    variance = family.variance(rate)[0]
     own_fit = [
-        len(samples) > 1 and sample.count * family.variance(rate)[0] >= LEAST_INFORMATION
-        for sample in samples
+        len(samples) > 1 and sample.count * part.loss_weight.mean() * variance >= LEAST_INFORMATION
+        for sample, part in zip(samples, parts, strict=True)
     ]
     small = [part for part, alone in zip(parts, own_fit, strict=True) if not alone]
     large = [part for part, alone in zip(parts, own_fit, strict=True) if alone]
@@ -68,17 +69,10 @@ def _thinned(sample: Sample, total: int) -> Sample:
 
 
 def _stacked(parts: Sequence[Sample]) -> Sample:
-    """Dense rows as one domain, in which each part's weights average 1."""
+    """Dense rows as one domain, in which each row's loss counts as it did in its part."""
     if len(parts) == 1:
         return parts[0]
     X, y = np.vstack([part.X for part in parts]), np.concatenate([part.y for part in parts])
-    weights = [part.relative_weight for part in parts]
-    offsets = [part.offsets for part in parts]
-    return Sample(
-        X,
-        y,
-        np.concatenate(weights),
-        parts[0].feature_names,
-        range(len(y)),
-        offset=np.concatenate(offsets),
-    )
+    trials = np.concatenate([part.loss_weight for part in parts])
+    offset = np.concatenate([part.offsets for part in parts])
+    return Sample(X, y, None, parts[0].feature_names, range(len(y)), offset=offset, trials=trials)

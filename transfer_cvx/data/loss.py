@@ -8,7 +8,7 @@ import numpy as np
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.data.family import Family
+from transfer_cvx.data.outcome import Likelihood
 
 MOST_STEPS = 100
 # Newton's method stops when a step would gain less than this, in nats.
@@ -26,9 +26,9 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class RowLoss:
-    """sum_i weight_i (b(eta_i) - y_i eta_i),  with  eta = design point + offset."""
+    """sum_i weight_i loss(y_i, eta_i),  with  eta = design point + offset."""
 
-    family: Family
+    family: Likelihood
     design: Array
     y: Array
     weight: Array
@@ -46,13 +46,12 @@ class RowLoss:
         return self.design.dot(point) + self.offset
 
     def value(self, point: Array) -> float:
-        eta = self.linear_predictor(point)
-        return float(self.weight.dot(self.family.cumulant(eta) - self.y * eta))
+        return float(self.weight.dot(self.family.loss(self.y, self.linear_predictor(point))))
 
     def derivatives(self, point: Array) -> tuple[Array, Array]:
-        mean = self.family.mean(self.linear_predictor(point))
-        root = self.design * np.sqrt(self.weight * self.family.variance(mean))[:, None]
-        return (self.weight * (mean - self.y)).dot(self.design), root.T.dot(root)
+        gradient, information = self.family.derivatives(self.y, self.linear_predictor(point))
+        root = self.design * np.sqrt(self.weight * information)[:, None]
+        return (self.weight * gradient).dot(self.design), root.T.dot(root)
 
 
 @dataclass(frozen=True)

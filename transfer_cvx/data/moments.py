@@ -14,8 +14,8 @@ from transfer_cvx.data.arguments import check_column_labels
 from transfer_cvx.data.containers import check_width, column_order, varies
 from transfer_cvx.data.distributed import map_reduce
 from transfer_cvx.data.errors import ErrorProfile, Residuals
-from transfer_cvx.data.family import Family, family_named
-from transfer_cvx.data.logarithm import logged, mean_shape, shape_of
+from transfer_cvx.data.logarithm import mean_shape, shape_of
+from transfer_cvx.data.outcome import Likelihood, Outcome, outcome_named
 from transfer_cvx.data.passes import K, Pass, settled
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
@@ -28,6 +28,7 @@ T = TypeVar("T")
 Summed = TypeVar("Summed", "Moments", "Worked")
 Batches = Iterable[tuple[Any, ...]] | Callable[[], Iterable[tuple[Any, ...]]]
 Work = Callable[[Sample], "Worked"]
+Reader = Callable[[Sample], Sample]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,18 +85,19 @@ class Moments:
         sample_group: Any = None,
         sample_time: Any = None,
         exposure: Any = None,
+        trials: Any = None,
         *,
         family: str = "gaussian",
         log_y: bool = False,
     ) -> "Moments":
         """Summarise an array, data frame or sparse matrix `X` (n, d) and `y` (n,).
 
-        Under the "binomial" `family`, y is 0 or 1. Under "poisson" it is a count, whose expected
-        value is proportional to `exposure`. With `log_y`, y is positive and in its own units.
+        Under the "binomial" `family`, y is 0 or 1, or a number of successes in `trials`. Under
+        "poisson" it is a count, whose expected value is proportional to `exposure`. With `log_y`,
+        y is positive and in its own units.
         """
-        return cls.from_batches(
-            [(X, y, sample_weight, sample_group, sample_time, exposure)], family=family, log_y=log_y
-        )
+        batch = X, y, sample_weight, sample_group, sample_time, exposure, trials
+        return cls.from_batches([batch], family=family, log_y=log_y)
 
     @classmethod
     def from_batches(
@@ -106,7 +108,8 @@ class Moments:
         The binomial and poisson families read them a few times, so they need a collection,
         or a function that returns the batches anew.
         """
-        if family_named(family) and isinstance(batches, Iterator):
+        outcome = outcome_named(family, log_y)
+        if isinstance(outcome, Likelihood) and isinstance(batches, Iterator):
             raise ValueError(
                 f"The {family} family reads the batches a few times, but an iterator is spent "
                 "after one. Give a list, or a function that returns the batches anew."
@@ -120,10 +123,8 @@ class Moments:
 
         total = None
         for batch in every():
-            total = _join(
-                total, _probed(family, log_y, *batch, before=total[0].count if total else 0)
-            )
-        return _finished(require_rows(total), family, again)
+            total = _join(total, _probed(outcome, *batch, before=total[0].count if total else 0))
+        return _finished(require_rows(total), outcome, again)
 
     @classmethod
     def from_dask(
@@ -133,22 +134,24 @@ class Moments:
         sample_weight: Any = None,
         *,
         exposure: Any = None,
+        trials: Any = None,
         family: str = "gaussian",
         log_y: bool = False,
     ) -> "Moments":
         """Summarise a Dask data frame or array where it lies, by tree reduction.
 
-        For a data frame, `y`, `sample_weight` and `exposure` name columns and the rest are the
-        features. For an array, they are arrays with one value per row.
+        For a data frame, `y`, `sample_weight`, `exposure` and `trials` name columns and the rest
+        are the features. For an array, they are arrays with one value per row.
         The binomial and poisson families compute the collection a few times.
         """
-        columns = {"y": y, "sample_weight": sample_weight, "exposure": exposure}
+        columns = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "trials": trials}
+        outcome = outcome_named(family, log_y)
 
         def again(work: Work) -> Worked | None:
             return map_reduce(partial(_worked, work), merge, data, columns)
 
-        total = map_reduce(partial(_probed, family, log_y), _join, data, columns)
-        return _finished(require_rows(total), family, again)
+        total = map_reduce(partial(_probed, outcome), _join, data, columns)
+        return _finished(require_rows(total), outcome, again)
 
     @property
     def n_features(self) -> int:
@@ -307,7 +310,8 @@ class Worked:
     deviance: float
 
     @classmethod
-    def of(cls, own: Expansion, unit: float, rows: Sample) -> "Worked":
+    def of(cls, own: Expansion, unit: float, read: Reader, rows: Sample) -> "Worked":
+        rows = read(rows)
         return cls(_scanned([own.working(rows, unit)])[0], own.deviance(rows))
 
     def __add__(self, other: "Worked") -> "Worked":
@@ -323,7 +327,7 @@ def working_moments(own: Expansion, sample: Sample) -> Moments:
 
 def streamed(
     firsts: Mapping[K, tuple[Moments, Probe]],
-    family: Family,
+    family: Likelihood,
     one_pass: Callable[[Mapping[K, Work]], Mapping[K, Worked | None]],
 ) -> dict[K, Moments]:
     """The moments of the working rows of domains that are not held in memory.
@@ -333,9 +337,11 @@ def streamed(
     """
 
     units = {key: plain.weight / plain.count for key, (plain, _) in firsts.items()}
+    read = family.reader([probe.rows for _, probe in firsts.values()])
+    probes = {key: replace(probe, rows=read(probe.rows)) for key, (_, probe) in firsts.items()}
 
     def checked_pass(pending: Mapping[K, Expansion]) -> dict[K, Pass]:
-        works = {key: partial(Worked.of, own, units[key]) for key, own in pending.items()}
+        works = {key: partial(Worked.of, own, units[key], read) for key, own in pending.items()}
         checked = {}
         for key, total in one_pass(works).items():
             if total is None or total.moments.count != firsts[key][0].count:
@@ -347,36 +353,35 @@ def streamed(
         return checked
 
     found, starts = {}, {}
-    for key, (_, probe) in firsts.items():
+    for key, probe in probes.items():
         own = fitted([probe.rows], family, True)
         if probe.rows.count == probe.count:
             found[key] = working_moments(own, probe.rows)
         else:
             starts[key] = own
     for key, (own, total) in settled(starts, checked_pass, True).items():
-        probe = firsts[key][1]
-        probe = replace(probe, rows=own.working(probe.rows, units[key]))
+        probe = replace(probes[key], rows=own.working(probes[key].rows, units[key]))
         found[key] = _of_family(total.judged_by(probe), family)
     return found
 
 
-def _of_family(moments: Moments, family: Family) -> Moments:
+def _of_family(moments: Moments, family: Likelihood) -> Moments:
     even = moments.weight**2 / moments.count  # as the weights are precisions
     return replace(moments, weight_squared=even, family=family.name)
 
 
 def _finished(
-    first: tuple[Moments, Probe], name: str, again: Callable[[Work], Worked | None]
+    first: tuple[Moments, Probe], outcome: Outcome, again: Callable[[Work], Worked | None]
 ) -> Moments:
     """A domain's moments after its first pass. `again` makes another, if the family needs it."""
     moments, probe = first
-    if (family := family_named(name)) is None:
+    if not isinstance(outcome, Likelihood):
         return moments.judged_by(probe)
 
     def in_order(work: Work, rows: Sample) -> Worked:
         return work(rows.with_columns(moments.feature_names, moments.n_features))
 
-    return streamed({0: first}, family, lambda works: {0: again(partial(in_order, works[0]))})[0]
+    return streamed({0: first}, outcome, lambda works: {0: again(partial(in_order, works[0]))})[0]
 
 
 def _sample(X: Any, y: Any, *columns: Any, **named: Any) -> Sample | None:
@@ -389,18 +394,14 @@ def _sample(X: Any, y: Any, *columns: Any, **named: Any) -> Sample | None:
 
 
 def _probed(
-    name: str, log_y: bool, *batch: Any, before: int = 0, **named: Any
+    outcome: Outcome, *batch: Any, before: int = 0, **named: Any
 ) -> tuple[Moments, Probe] | None:
     """A batch's plain moments and probe, once it is known to suit the family."""
     if (sample := _sample(*batch, **named)) is None:
         return None
-    sample.check_exposure(name)
-    if family := family_named(name):
-        if log_y:
-            raise ValueError(f"log_y goes with least squares, not the {name} family; leave it out.")
-        family.check(sample.y)
-    sample = logged(sample) if log_y else sample
-    return replace(_scanned([sample])[0], log_y=log_y), Probe.of(sample, before)
+    outcome.check(sample)
+    sample = outcome.on_scale(sample)
+    return replace(_scanned([sample])[0], log_y=outcome.log_y), Probe.of(sample, before)
 
 
 def _worked(work: Work, *batch: Any, **named: Any) -> Worked | None:

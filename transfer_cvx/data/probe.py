@@ -23,7 +23,7 @@ RUN = 256
 # and up to this many times more of them, so that enough pairs remain.
 STRUCTURED = 8
 # What a batch means by leaving out a column that others give.
-UNSTATED = {"weight": 1.0, "offset": 0.0}
+UNSTATED = {"weight": 1.0, "offset": 0.0, "trials": 1.0}
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Probe:
 
         fields = {
             name: column(name)
-            for name in ("X", "y", "weight", "group", "time", "offset", "observed")
+            for name in ("X", "y", "weight", "group", "time", "offset", "trials", "observed")
         }
         return cls(replace(first, index=range(int(kept.sum())), **fields), numbers[kept], count)
 

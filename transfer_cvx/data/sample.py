@@ -20,7 +20,7 @@ from transfer_cvx.data.containers import (
     spans,
 )
 from transfer_cvx.data.labels import Index, check_groups, check_times
-from transfer_cvx.data.outcomes import log_exposure
+from transfer_cvx.data.responses import check_trials, log_exposure
 
 
 class Rows(NamedTuple):
@@ -28,6 +28,7 @@ class Rows(NamedTuple):
 
     `sample_group` labels rows that belong together, such as one patient's visits, and
     `sample_time` says when each was seen. A count's expected value is proportional to `exposure`.
+    With `trials`, y is how many of them succeeded.
     """
 
     X: Any
@@ -36,6 +37,7 @@ class Rows(NamedTuple):
     sample_group: Any = None
     sample_time: Any = None
     exposure: Any = None
+    trials: Any = None
 
 
 def take_rows(rows: Rows, index: Any) -> Rows:
@@ -56,6 +58,8 @@ class Sample:
     time: NDArray[Any] | None = None
     # A known term of the linear predictor, such as the logarithm of an exposure.
     offset: Array | None = None
+    # Under a likelihood, how many observations each y is the mean of.
+    trials: Array | None = None
     # For a likelihood's working rows: the y that was seen, and the design effect of its weights.
     observed: NDArray[Any] | None = None
     weight_effect: float = 1.0
@@ -69,9 +73,10 @@ class Sample:
         sample_group: Any = None,
         sample_time: Any = None,
         exposure: Any = None,
+        trials: Any = None,
     ) -> "Sample":
         structure = {"sample_group": sample_group, "sample_time": sample_time}
-        check_rows(X, y, sample_weight=sample_weight, **structure, exposure=exposure)
+        check_rows(X, y, sample_weight=sample_weight, **structure, exposure=exposure, trials=trials)
         X, names = check_features(X)
         n = X.shape[0]
         if n == 0:
@@ -86,8 +91,11 @@ class Sample:
                 )
         group = None if sample_group is None else check_groups(sample_group, n)
         time = None if sample_time is None else check_times(sample_time, n)
-        offset = log_exposure(exposure, n)
-        return cls(X, check_column(y, "y", n), weight, names, range(n), group, time, offset)
+        offset, y = log_exposure(exposure, n), check_column(y, "y", n)
+        if trials is not None:
+            trials = check_trials(trials, y)
+            y = y / trials
+        return cls(X, y, weight, names, range(n), group, time, offset, trials)
 
     @property
     def count(self) -> int:
@@ -113,6 +121,16 @@ class Sample:
         return np.ones(self.count) if self.weight is None else self.weight / self.weight.mean()
 
     @property
+    def weights(self) -> Array:
+        """The weights of rows that have been read, or ones."""
+        return np.ones(self.count) if self.weight is None else self.weight
+
+    @property
+    def loss_weight(self) -> Array:
+        """What each row's loss counts for under a likelihood."""
+        return self.relative_weight if self.trials is None else self.relative_weight * self.trials
+
+    @property
     def offsets(self) -> Array:
         """The offsets of rows that have been read, or zeros."""
         return np.zeros(self.count) if self.offset is None else self.offset
@@ -135,21 +153,21 @@ class Sample:
         """Some of the rows in float64, as views where the container allows. Sparse X stays so."""
         rows = self.places(span)
         X, y = read_block(self.X, rows), self.y[rows].astype(np.float64, copy=False)
-        columns = self.weight, self.group, self.time, self.offset, self.observed
+        columns = self.weight, self.group, self.time, self.offset, self.trials, self.observed
         weight, *rest = (None if column is None else column[rows] for column in columns)
-        group, time, offset, observed = rest
-        return Sample(
-            X,
-            y,
-            weight,
-            self.feature_names,
-            range(len(y)),
-            group,
-            time,
-            offset,
-            observed,
-            self.weight_effect,
-        )
+        group, time, offset, trials, observed = rest
+        given = weight, self.feature_names, range(len(y)), group, time, offset, trials
+        return Sample(X, y, *given, observed, self.weight_effect)
+
+    def as_working(self, z: Array, weight: Array, given: Array | float) -> "Sample":
+        """Working rows, which share X. `given` is the part of each `weight` that is the user's."""
+        effect = max(np.sum(given * weight) / weight.sum(), 1.0)
+        if self.count < len(self.y):
+            at, columns = self.places(slice(None)), np.zeros((2, len(self.y)))
+            columns[0, at], columns[1, at] = z, weight
+            z, weight = columns
+        plain = replace(self, offset=None, trials=None)
+        return replace(plain, y=z, weight=weight, observed=self.y, weight_effect=effect)
 
     def places(self, span: slice | NDArray[np.intp]) -> slice | NDArray[np.intp]:
         """Where some of the rows are in the columns."""
@@ -170,10 +188,6 @@ class Sample:
 
     def total_weight(self) -> float:
         return self.count if self.weight is None else self.weight[_indexer(self.index)].sum()
-
-    def check_exposure(self, family: str) -> None:
-        if self.offset is not None and family != "poisson":
-            raise ValueError(f"An exposure needs the poisson family, not {family}; leave it out.")
 
     def refuse_non_finite(self) -> None:
         """Raise an error that names the first NaN or infinity, if there is one."""

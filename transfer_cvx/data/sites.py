@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._linalg import factor
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.containers import as_dense, check_width, varies
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.moments import Moments, judge, summarise
@@ -21,8 +21,6 @@ FEW_ROWS = 128
 CHUNK_CELLS, KEPT_CELLS = 1 << 21, 1 << 24
 # The errors of this many domains, the largest, are judged. The others are taken to be like them.
 JUDGED = 16
-
-Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -41,16 +39,28 @@ class Sites:
     kept: Array | None
     columns: Places
     scale: Array
+    are_working: bool
     # What a hierarchy has learnt from them, shared with their standardised copies.
     learnt: dict[bytes, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, domains: Sequence[Sample | Moments], centred: bool) -> "Sites":
+    def of(
+        cls,
+        domains: Sequence[Sample | Moments],
+        centred: bool,
+        errors: Sequence[ErrorProfile] | None = None,
+    ) -> "Sites":
+        """`errors` are the domains', if they have been judged already."""
         width = domains[0].n_features + 1
         check_width(width - 1)
-        domains, errors = _judged(domains)
+        summed = _summed(domains)
+        errors = errors or _judged(domains, summed)
         means = np.zeros((len(domains), width))
-        sites = cls(domains, errors, centred, means, None, np.arange(width), np.ones(width))
+        first = domains[0]
+        working = (
+            first.family != "gaussian" if isinstance(first, Moments) else first.observed is not None
+        )
+        sites = cls(summed, errors, centred, means, None, np.arange(width), np.ones(width), working)
         depth = min(int(sites.rows.max()), width)
         kept = (
             np.zeros((len(domains), depth, width))
@@ -82,8 +92,7 @@ class Sites:
 
         Their residuals must not decide it, or a small site without events would seem precise.
         """
-        first = self.domains[0]
-        if first.family == "gaussian" if isinstance(first, Moments) else first.observed is None:
+        if not self.are_working:
             return None
         weights = [d.weight if isinstance(d, Moments) else d.total_weight() for d in self.domains]
         return self.rows / weights * self.scale[-1] ** 2
@@ -151,18 +160,27 @@ def _has_few_rows(sample: Sample) -> bool:
     return sample.count <= max(FEW_ROWS, sample.n_features + 1)
 
 
-def _judged(given: Sequence[Sample | Moments]) -> tuple[list[Sample | Moments], list[ErrorProfile]]:
-    """The domains, the long ones as moments if there is room for that, and each one's errors."""
+def _summed(given: Sequence[Sample | Moments]) -> list[Sample | Moments]:
+    """The domains, the long ones as moments if there is room for that."""
     domains, cells = list(given), (given[0].n_features + 1) ** 2
-    samples = {k: domain for k, domain in enumerate(given) if isinstance(domain, Sample)}
-    long = [k for k, sample in samples.items() if not _has_few_rows(sample)]
+    long = [
+        k for k, rows in enumerate(given) if isinstance(rows, Sample) and not _has_few_rows(rows)
+    ]
     if len(long) * cells <= KEPT_CELLS:
         for k, moments in zip(long, summarise([given[k] for k in long]), strict=True):
             domains[k] = moments
+    return domains
+
+
+def _judged(
+    given: Sequence[Sample | Moments], summed: Sequence[Sample | Moments]
+) -> list[ErrorProfile]:
+    """Each domain's errors."""
+    samples = {k: domain for k, domain in enumerate(given) if isinstance(domain, Sample)}
     largest = sorted(samples, key=lambda k: -samples[k].count)[:JUDGED]
-    found = {k: judge(samples[k], domains[k]) for k in largest}
+    found = {k: judge(samples[k], summed[k]) for k in largest}
     usual = ErrorProfile.average([*found.values()], [1] * len(found)) if found else ErrorProfile()
-    return domains, [
+    return [
         domain.errors if isinstance(domain, Moments) else found.get(k, usual)
         for k, domain in enumerate(given)
     ]

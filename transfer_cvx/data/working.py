@@ -17,8 +17,8 @@ import numpy as np
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import spans, stored_width, varies
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import QuadraticLoss, RowLoss, Sum, minimise
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 
 if TYPE_CHECKING:
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 # of the linear predictor: for the slopes, for a level, and for one source's level among several.
 # They are small, as the working rows of an overfitted expansion overstate the slopes.
 SIGNAL, LEVEL, SITE_LEVEL = 1.0, 25.0, 0.5
-# A row is taken to have at least this variance, lest its working response overflow.
-LEAST_VARIANCE = 1e-10
 MOST_PASSES = 12
 # A step with a probe's curvature leaves about this share of its mean square still to go.
 LEFT_OVER = 0.1
@@ -41,19 +39,14 @@ STRAY = 6.0
 
 @dataclass(frozen=True)
 class Expansion:
-    """The linear predictor, in the user's units, about which a likelihood is expanded.
+    """The linear predictor, in the user's units, about which a likelihood is expanded."""
 
-    A row that is badly predicted has a steep, nearly straight loss, whose expansion promises a gain
-    of (y - m)^2 / v without limit. A `cautious` one raises v until that is twice its deviance.
-    """
-
-    family: Family
+    family: Likelihood
     intercept: float
     coef: Array
-    cautious: bool = False
 
     @classmethod
-    def of(cls, moments: "Moments", family: Family, intercept: bool) -> "Expansion":
+    def of(cls, moments: "Moments", family: Likelihood, intercept: bool) -> "Expansion":
         """The ridge fit to the moments of working rows."""
         inverse, mean = _ridge_inverse(moments, intercept), moments.mean
         coef = inverse.dot(_second_moments(moments, intercept)[-1, :-1].dot(inverse))
@@ -61,20 +54,15 @@ class Expansion:
 
     def working(self, sample: Sample, unit: float | None = None) -> Sample:
         """The working rows, which share X. `unit` is the domain's mean weight, if not theirs."""
-        z, weight = np.zeros((2, len(sample.y)))
-        unit, squares = unit or sample.total_weight() / sample.count, 0.0
+        z, information = np.zeros((2, sample.count))
         for span in spans(sample.count, stored_width(sample.X)):
-            rows, at = sample.read(span), sample.places(span)
-            eta, mean = self._predicted(rows, sample)
-            variance = np.maximum(self.family.variance(mean), LEAST_VARIANCE)
-            if self.cautious:
-                deviance = np.maximum(self.family.deviance(rows.y, mean), LEAST_VARIANCE)
-                variance = np.maximum(variance, (rows.y - mean) ** 2 / (2 * deviance))
-            given = 1.0 if rows.weight is None else rows.weight / unit
-            z[at], weight[at] = eta + (rows.y - mean) / variance, given * variance
-            squares += float(np.sum(given * weight[at]))
-        rows = replace(sample, y=z, weight=weight, offset=None, observed=sample.y)
-        return replace(rows, weight_effect=max(squares / rows.total_weight(), 1.0))
+            rows = sample.read(span)
+            z[span], information[span] = self.family.working(rows, self._eta(rows, sample), False)
+        given: Array | float = 1.0
+        if sample.weight is not None:
+            unit = unit or sample.total_weight() / sample.count
+            given = sample.weight[sample.places(slice(None))] / unit
+        return sample.as_working(z, given * information, given)
 
     def stepped(self, moments: "Moments", intercept: bool) -> "Expansion | None":
         """The next expansion, after a step of Newton's method; None if this one will do.
@@ -116,35 +104,35 @@ class Expansion:
     def moved(self, shift: float, step: Array, part: float) -> "Expansion":
         return replace(self, intercept=self.intercept + part * shift, coef=self.coef + part * step)
 
-    def _predicted(self, rows: Sample, sample: Sample) -> tuple[Array, Array]:
-        """The linear predictor, less any offset, and the mean for a block of `sample`."""
+    def _eta(self, rows: Sample, sample: Sample) -> Array:
+        """The linear predictor, less any offset, for a block of `sample`."""
         with np.errstate(invalid="ignore"):
             eta = rows.X @ self.coef + self.intercept
-            mean = self.family.mean(eta if rows.offset is None else eta + rows.offset)
         if not np.isfinite(eta.sum()):
             sample.refuse_non_finite()
-        return eta, mean
+        return eta
 
     def _blocks(self, sample: Sample, unit: float) -> Iterator[tuple[Sample, Array, Array | float]]:
-        """Blocks of rows, with their means and with their weights in that unit."""
+        """Blocks of rows, with their linear predictors, and their losses' weights in that unit."""
         for span in spans(sample.count, stored_width(sample.X)):
             rows = sample.read(span)
             weight = 1.0 if rows.weight is None else rows.weight / unit
-            yield rows, self._predicted(rows, sample)[1], weight
+            weight = weight if rows.trials is None else weight * rows.trials
+            yield rows, self._eta(rows, sample) + rows.offsets, weight
 
     def _score(self, sample: Sample) -> tuple[float, Array]:
         """The log likelihood's gradient in the intercept and in the slopes."""
         level, slopes = 0.0, np.zeros(sample.n_features)
-        for rows, mean, weight in self._blocks(sample, sample.total_weight() / sample.count):
-            residuals = weight * (rows.y - mean)
+        for rows, eta, weight in self._blocks(sample, sample.total_weight() / sample.count):
+            residuals = -weight * self.family.derivatives(rows.y, eta)[0]
             level, slopes = level + residuals.sum(), slopes + residuals @ rows.X
         return level, slopes
 
     def deviance(self, sample: Sample) -> float:
         """The weighted sum over the rows."""
         return sum(
-            float(np.sum(weight * self.family.deviance(rows.y, mean)))
-            for rows, mean, weight in self._blocks(sample, 1.0)
+            float(np.sum(weight * self.family.deviance(rows.y, self.family.mean(eta))))
+            for rows, eta, weight in self._blocks(sample, 1.0)
         )
 
 
@@ -177,7 +165,7 @@ def _second_moments(moments: "Moments", centred: bool) -> Array:
 
 def fitted(
     parts: Sequence[Sample],
-    family: Family,
+    family: Likelihood,
     intercept: bool,
     near: Expansion | None = None,
     spread: float = SIGNAL,
@@ -192,7 +180,7 @@ def fitted(
         if not np.isfinite(part.X.sum() + part.y.sum()):
             part.refuse_non_finite()
     sizes = [part.count for part in parts]
-    weights = [part.relative_weight for part in parts]
+    weights = [part.loss_weight for part in parts]
     offsets = [part.offsets for part in parts]
     X, y = (
         np.vstack([part.X for part in parts], dtype=float),
@@ -209,7 +197,7 @@ def fitted(
         )
         X -= np.repeat(means, sizes, axis=0) if len(parts) > 1 else means
     weight = np.concatenate(weights)
-    variance = np.einsum("i,ij,ij->j", weight, X, X) / len(X)
+    variance = np.einsum("i,ij,ij->j", weight, X, X) / weight.sum()
     varying = varies(variance, abs(means).max(axis=0))
     scale = np.where(varying, variance, np.inf) ** -0.5
     design = np.ones((len(X), d + 1)) if intercept else np.zeros((len(X), d + 1))

@@ -8,8 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from transfer_cvx.data.containers import check_features
-from transfer_cvx.data.sample import Sample
-from transfer_cvx.estimators.frames import FrameMixin, Input
+from transfer_cvx.estimators.frames import FrameMixin
 
 
 class LinearEstimator(FrameMixin, BaseEstimator):
@@ -30,9 +29,6 @@ class LinearEstimator(FrameMixin, BaseEstimator):
 
     def _store(self, result: Any) -> Self:
         raise NotImplementedError
-
-    def _sample(self, given: Input) -> Sample:
-        return given.sample()
 
     def _keep(self, result: Any, n_features: int) -> Self:
         self.result_, self.encoding_, self.left_out_ = result, result.encoding, {}

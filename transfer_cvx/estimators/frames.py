@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
+from transfer_cvx._typing import Array
 from transfer_cvx.data.arguments import Headings, check_column_labels, check_rows, column_labels
 from transfer_cvx.data.domains import Domains, every_domain
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.frames import as_frame, has_gaps, holds_numbers, named_column, take_named
 from transfer_cvx.data.labels import Index
-from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.responses import log_exposure
+from transfer_cvx.data.sample import Rows, Sample
 
 Named = list[tuple[tuple[str, ...], Encoding | None]]
 
@@ -44,8 +46,7 @@ class Input:
 
     def sample(self) -> Sample:
         """The checked rows, for a y of numbers."""
-        others = (self.labels.get(f"sample_{name}") for name in ("weight", "group", "time"))
-        sample = Sample.of(self.X, self.response(), *others)
+        sample = Sample.of(self.X, self.response(), *map(self.labels.get, Rows._fields[2:]))
         return replace(sample, feature_names=self.encoding.names) if self.encoding else sample
 
 
@@ -54,6 +55,16 @@ def score_weights(X: Any, y: Any, sample_weight: Any) -> Any:
     weights = named_column(X, "sample_weight", sample_weight)
     check_rows(X, y, sample_weight=weights)
     return weights
+
+
+def exposure_offset(X: Any, exposure: Any, fitted: str | None, n: int) -> Array | float:
+    """For new rows. With no `exposure`, that is the `fitted` column if `X` has it."""
+    if exposure is None and fitted in list(getattr(X, "columns", ())):
+        exposure = fitted
+    exposure = named_column(X, "exposure", exposure)
+    check_rows(X, exposure=exposure)
+    offset = log_exposure(exposure, n, zero_allowed=True)
+    return 0.0 if offset is None else offset
 
 
 def is_encoded(X: Any, encoding: Encoding) -> bool:

@@ -1,8 +1,8 @@
-"""The scikit-learn face of fitting every group at once."""
+"""The scikit-learn face of fitting every group at once, and the one for least squares."""
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,133 @@ from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.estimators.frames import Input, score_weights
 from transfer_cvx.linear.certificate import Certificate
-from transfer_cvx.linear.groups import GroupFit, fit_groups
+from transfer_cvx.linear.fit import Fit
+from transfer_cvx.linear.groups import fit_groups
+from transfer_cvx.linear.groups.summary import GroupSummary
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.targets import COMMON, FITTED, Groups
 
 
-class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
+class EveryGroup(LinearEstimator):
+    """Fits each domain with all the others as its sources, whatever the family."""
+
+    _family: ClassVar[str] = "gaussian"
+    log_y: bool = False
+    result_: Fit
+
+    __metadata_request__predict = {"sample_domain": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_domain": True}  # noqa: RUF012
+
+    def __init__(self, *, tau: float = 0.05, fit_intercept: bool = True) -> None:
+        self.tau = tau
+        self.fit_intercept = fit_intercept
+
+    def coef_interval(self, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (K, d, 2)."""
+        check_is_fitted(self)
+        return self.result_.coef_interval(level)[FITTED]
+
+    def common_coef_interval(self, level: float = 0.95) -> Array:
+        """Lower and upper limits, of shape (d, 2), for the slopes that the groups share."""
+        check_is_fitted(self)
+        return GroupSummary.of(self.result_, level).common_intervals
+
+    def certificate(self, group: Hashable) -> Certificate:
+        """How far one group leans on the others, and what is guaranteed for it."""
+        check_is_fitted(self)
+        if (place := self._groups.place(group)) == len(self.groups_):
+            raise ValueError(f"No group {group!r} was fitted; see groups_.")
+        return self._groups.certificate(self.result_.certified, place)
+
+    @property
+    def certificates_(self) -> dict[Hashable, Certificate]:
+        """Every group's certificate, by its label."""
+        return {label: self.certificate(label) for label in self._groups.labels}
+
+    @property
+    def expected_error_(self) -> float:
+        """The root mean square error to expect on new rows of the fitted groups, in y's units."""
+        return self._groups.expected_error
+
+    def summary(self, detail: bool = False) -> str:
+        """The error to expect, the common effects and how groups differ. `detail` lists each."""
+        check_is_fitted(self)
+        return GroupSummary.of(self.result_).shown(detail, self._left_out_lines())
+
+    @property
+    def _groups(self) -> Groups:
+        assert self.result_.groups is not None
+        return self.result_.groups
+
+    def _fit_groups(self, X: Any, y: Any, **labels: Any) -> Self:
+        """The fit remembers the columns that `sample_domain` and `exposure` name."""
+        column, exposure = (
+            name if isinstance(name := labels.get(key), str) else None
+            for key in ("sample_domain", "exposure")
+        )
+        self._fit_input(self._fit, X, y, **labels)
+        groups = replace(self._groups, domain_column=column)
+        self.result_ = replace(self.result_, groups=groups, exposure=exposure)
+        return self
+
+    def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
+        settings = Settings(**self.get_params(), family=self._family)
+        groups = every_domain(
+            settings.outcome.on_scale(given.sample()), given.labels["sample_domain"]
+        )
+        result = fit_groups(groups, settings)
+        if result.feature_names:  # as `transfer-cvx predict` needs
+            result = replace(result, ranges=ranges_of(groups.values()))
+        self._store(replace(result, encoding=given.encoding, classes=classes))
+
+    def _store(self, result: Fit) -> Self:
+        self._keep(result, result.coef.shape[1])
+        self.groups_, spread = np.fromiter(self._groups.labels, object), self._groups.spread
+        self.coef_, self.common_coef_ = result.coef[FITTED], result.coef[COMMON]
+        self.intercept_ = result.intercept[FITTED]
+        self.common_intercept_ = float(result.intercept[COMMON])
+        self.coef_spread_ = None if spread is None else spread[1:]
+        return self
+
+    def _placed(self, X: Any, sample_domain: Any) -> tuple[Any, NDArray[np.intp]]:
+        """The features, with a domain's own means in its gaps, and each row's place in the fit."""
+        check_is_fitted(self)
+        fit, frame = self._groups, as_frame(X)
+        if sample_domain is None and frame is not None and fit.domain_column in frame.columns:
+            sample_domain = fit.domain_column
+        labels = named_column(X, "sample_domain", sample_domain)
+        check_rows(X, sample_domain=labels)
+        if frame is None:
+            X = self._check_columns(X)
+        places = self._places(labels, X.shape[0])
+        means = self.result_.frame.origin[:, :-1]
+        return X if frame is None else self._check_columns(X, means, places), places
+
+    def _places(self, sample_domain: Any, n: int) -> NDArray[np.intp]:
+        fit, places = self._groups, np.zeros(n, np.intp)
+        if sample_domain is None and len(fit.labels) > 1:
+            raise ValueError(
+                "sample_domain is needed to say whose coefficients each row takes. For a new "
+                "group, give a label that was not in the fit."
+            )
+        if sample_domain is None or not n:
+            return places
+        known = {str(label): label for label in fit.labels}
+        for label, rows in rows_by_label(sample_domain, n).items():
+            place = places[rows] = fit.place(label)
+            if place == len(fit.labels) and self.encoding_:  # a command keeps labels as plain text
+                from transfer_cvx.tables.files import text
+
+                place = places[rows] = fit.place(text.label(str(label)))
+            if place == len(fit.labels) and str(label) in known:
+                raise ValueError(
+                    f"sample_domain holds {label!r}, but the fit had {known[str(label)]!r}; "
+                    "give the labels the type that they had then."
+                )
+        return places
+
+
+class GroupTransferRegressor(EveryGroup, RegressorMixin, BaseEstimator):
     """Linear regression for every store, school or hospital, each helped by all the others.
 
     Parameters
@@ -31,6 +153,8 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
     tau : float
         The chance that a group's confidence set misses its best linear fit.
     fit_intercept : bool
+    log_y : bool
+        Fit log y, and predict means of y, as `TransferRegressor` does.
 
     Attributes
     ----------
@@ -39,7 +163,9 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
     coef_, intercept_ : ndarray of shape (K, d) and (K,)
     common_coef_, common_intercept_ : ndarray of shape (d,), and float
         The slopes that the groups share, and the intercept of a typical group.
-    result_ : GroupFit
+    coef_spread_ : ndarray of shape (d,) or None
+        Each slope's standard deviation among the groups.
+    result_ : Fit
 
     Examples
     --------
@@ -51,12 +177,12 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
     [5.0, 22.0]
     """
 
-    __metadata_request__predict = {"sample_domain": True}  # noqa: RUF012
-    __metadata_request__score = {"sample_domain": True}  # noqa: RUF012
-
-    def __init__(self, *, tau: float = 0.05, fit_intercept: bool = True) -> None:
+    def __init__(
+        self, *, tau: float = 0.05, fit_intercept: bool = True, log_y: bool = False
+    ) -> None:
         self.tau = tau
         self.fit_intercept = fit_intercept
+        self.log_y = log_y
 
     def fit(
         self,
@@ -68,9 +194,7 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         sample_time: Any = None,
     ) -> Self:
         """Fit each domain that `sample_domain` names. The rest is as for `TransferRegressor`."""
-        column = sample_domain if isinstance(sample_domain, str) else None
-        return self._fit_input(
-            lambda given: self._fit(given, column),
+        return self._fit_groups(
             X,
             y,
             sample_domain=sample_domain,
@@ -85,92 +209,14 @@ class GroupTransferRegressor(LinearEstimator, RegressorMixin, BaseEstimator):
         `sample_domain` may name a column of `X`. By default it is the one that the fit named.
         """
         X, places = self._placed(X, sample_domain)
-        return self.result_.predict(X, places)
+        return self.result_.predict(X, places=places)
 
     def predict_interval(self, X: Any, sample_domain: Any = None, level: float = 0.95) -> Array:
         """Lower and upper limits, of shape (n, 2), for new responses."""
         X, places = self._placed(X, sample_domain)
-        return self.result_.predict_interval(X, places, level)
+        return self.result_.predict_interval(X, level, places=places)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """The coefficient of determination of `predict`."""
         weights = score_weights(X, y, sample_weight)
         return float(r2_score(y, self.predict(X, sample_domain), sample_weight=weights))
-
-    def coef_interval(self, level: float = 0.95) -> Array:
-        """Lower and upper limits, of shape (K, d, 2)."""
-        check_is_fitted(self)
-        return self.result_.coef_interval(level)[:-1]
-
-    def certificate(self, group: Hashable) -> Certificate:
-        """How far one group leans on the others, and what is guaranteed for it."""
-        check_is_fitted(self)
-        if (place := self.result_.place(group)) == len(self.groups_):
-            raise ValueError(f"No group {group!r} was fitted; see groups_.")
-        return self.result_.certificate(place)
-
-    @property
-    def certificates_(self) -> dict[Hashable, Certificate]:
-        """Every group's certificate, by its label."""
-        return {label: self.certificate(label) for label in self.result_.labels}
-
-    @property
-    def expected_error_(self) -> float:
-        """The root mean square error to expect on new rows of the fitted groups, in y's units."""
-        return self.result_.expected_error
-
-    def summary(self, detail: bool = False) -> str:
-        """The error to expect and how far the groups lean on each other; in `detail`, for each."""
-        check_is_fitted(self)
-        return self.result_.shown(detail, self._left_out_lines())
-
-    def _fit(self, given: Input, column: str | None) -> None:
-        settings = Settings(tau=self.tau, fit_intercept=self.fit_intercept)
-        groups = every_domain(self._sample(given), given.labels["sample_domain"])
-        result = fit_groups(groups, settings)
-        if result.feature_names:  # as `transfer-cvx predict` needs
-            result = replace(result, ranges=ranges_of(groups.values()))
-        self._store(replace(result, encoding=given.encoding, domain_column=column))
-
-    def _store(self, result: GroupFit) -> Self:
-        self.groups_ = np.fromiter(result.labels, object)
-        self.coef_, self.common_coef_ = result.coef[:-1], result.common.coef[0]
-        self.intercept_ = result.intercept[:-1]
-        self.common_intercept_ = float(result.common.intercept[0])
-        return self._keep(result, len(self.common_coef_))
-
-    def _placed(self, X: Any, sample_domain: Any) -> tuple[Any, NDArray[np.intp]]:
-        """The features, with a domain's own means in its gaps, and each row's place in the fit."""
-        check_is_fitted(self)
-        fit, frame = self.result_, as_frame(X)
-        if sample_domain is None and frame is not None and fit.domain_column in frame.columns:
-            sample_domain = fit.domain_column
-        labels = named_column(X, "sample_domain", sample_domain)
-        check_rows(X, sample_domain=labels)
-        if frame is None:
-            X = self._check_columns(X)
-        places = self._places(labels, X.shape[0])
-        return X if frame is None else self._check_columns(X, fit.beliefs.origins, places), places
-
-    def _places(self, sample_domain: Any, n: int) -> NDArray[np.intp]:
-        fit, places = self.result_, np.zeros(n, np.intp)
-        if sample_domain is None and len(fit.labels) > 1:
-            raise ValueError(
-                "sample_domain is needed to say whose coefficients each row takes. For a new "
-                "group, give a label that was not in the fit."
-            )
-        if sample_domain is None or not n:
-            return places
-        known = {str(label): label for label in fit.labels}
-        for label, rows in rows_by_label(sample_domain, n).items():
-            place = places[rows] = fit.place(label)
-            if place == len(fit.labels) and fit.encoding:  # a command keeps labels as plain text
-                from transfer_cvx.tables.files import text
-
-                place = places[rows] = fit.place(text.label(str(label)))
-            if place == len(fit.labels) and str(label) in known:
-                raise ValueError(
-                    f"sample_domain holds {label!r}, but the fit had {known[str(label)]!r}; "
-                    "give the labels the type that they had then."
-                )
-        return places

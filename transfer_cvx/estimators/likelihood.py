@@ -12,13 +12,11 @@ from sklearn.utils import Tags
 
 from transfer_cvx._options import Method, SolverName
 from transfer_cvx._typing import Array
-from transfer_cvx.data.arguments import check_rows
 from transfer_cvx.data.domains import GivenSources, named_sources
-from transfer_cvx.data.frames import named_column
-from transfer_cvx.data.outcomes import log_exposure, two_classes
+from transfer_cvx.data.responses import two_classes
 from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.estimators.existing.models import known_classes
-from transfer_cvx.estimators.frames import Input, score_weights
+from transfer_cvx.estimators.frames import Input, exposure_offset, score_weights
 from transfer_cvx.estimators.single import OneTarget
 from transfer_cvx.linear.fit import Fit
 
@@ -83,6 +81,7 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
     """
 
     _family = "binomial"
+    __metadata_request__fit = {"trials": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -92,8 +91,12 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         sample_group: Any = None,
         sample_time: Any = None,
+        trials: Any = None,
     ) -> Self:
-        """As `TransferRegressor.fit`. `y` holds any two values; weights are sampling weights."""
+        """As `TransferRegressor.fit`, with sampling weights.
+
+        `y` holds any two values, or with `trials` how many of each row's succeeded.
+        """
         return self._fit_input(
             self._fit,
             X,
@@ -102,10 +105,11 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
             sample_weight=sample_weight,
             sample_group=sample_group,
             sample_time=sample_time,
+            trials=trials,
         )
 
     def fit_moments(self, source: GivenSources, target: Rows) -> Self:
-        """Fit from sources that are `Moments` of this family, or `Rows`. Every y is 0 or 1."""
+        """Fit from `Moments` of this family, or `Rows`, in which y is 0 or 1 or has trials."""
         return self._store(self._fit_apart(source, Sample.of(*target).select()))
 
     def decision_function(self, X: Any) -> Array:
@@ -137,9 +141,8 @@ class TransferLogisticRegression(_Likelihood, ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
-        y = given.response()
-        found, events = two_classes(np.append(y, known_classes(self.source_model, y)))
-        super()._fit(replace(given, y=events[: len(y)]), tuple(found.tolist()))
+        given, found = as_events(given, self.source_model)
+        super()._fit(given, tuple(found.tolist()))
         self.classes_ = found
 
     def _store(self, result: Fit) -> Self:
@@ -228,12 +231,14 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
         With no `exposure` they are rates, unless the fit named a column for it that `X` has.
         """
         features = self._check_columns(X)
-        return self.result_.predict(features, self._offset(X, exposure, features.shape[0]))
+        return self.result_.predict(
+            features, exposure_offset(X, exposure, self.result_.exposure, features.shape[0])
+        )
 
     def predict_interval(self, X: Any, level: float = 0.95, exposure: Any = None) -> Array:
         """Lower and upper limits, of shape (n, 2), for the expected count."""
         features = self._check_columns(X)
-        offset = self._offset(X, exposure, features.shape[0])
+        offset = exposure_offset(X, exposure, self.result_.exposure, features.shape[0])
         return self.result_.predict_interval(features, level, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
@@ -250,15 +255,11 @@ class TransferPoissonRegressor(_Likelihood, RegressorMixin, BaseEstimator):
         tags.target_tags.positive_only = True
         return tags
 
-    def _sample(self, given: Input) -> Sample:
-        rows = super()._sample(given)
-        return replace(rows, offset=log_exposure(given.labels["exposure"], rows.count))
 
-    def _offset(self, X: Any, exposure: Any, n: int) -> Array | float:
-        named = self.result_.exposure
-        if exposure is None and named in list(getattr(X, "columns", ())):
-            exposure = named
-        exposure = named_column(X, "exposure", exposure)
-        check_rows(X, exposure=exposure)
-        offset = log_exposure(exposure, n, zero_allowed=True)
-        return 0.0 if offset is None else offset
+def as_events(given: Input, source_model: Any = None) -> tuple[Input, NDArray[Any]]:
+    """The input with y as 0 and 1, unless it counts successes; and the two classes."""
+    if given.labels["trials"] is not None:
+        return given, np.arange(2)
+    y = given.response()
+    classes, events = two_classes(np.append(y, known_classes(source_model, y)))
+    return replace(given, y=events[: len(y)]), classes

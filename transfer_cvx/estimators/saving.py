@@ -6,13 +6,23 @@ from transfer_cvx.data.arguments import check_label_order
 from transfer_cvx.estimators.base import LinearEstimator
 from transfer_cvx.estimators.existing.models import is_unfitted, named_models
 from transfer_cvx.estimators.existing.predictor import Predictor
+from transfer_cvx.estimators.group_likelihood import (
+    GroupTransferLogisticRegression,
+    GroupTransferPoissonRegressor,
+)
 from transfer_cvx.estimators.groups import GroupTransferRegressor
 from transfer_cvx.estimators.likelihood import TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.estimators.regressor import TransferRegressor
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.tables.files.output import FilePath
 from transfer_cvx.tables.saved.saving import read_model, write_model
+
+# For each family, the estimators of one target and of every group.
+KINDS: dict[str, tuple[Any, Any]] = {
+    "gaussian": (TransferRegressor, GroupTransferRegressor),
+    "binomial": (TransferLogisticRegression, GroupTransferLogisticRegression),
+    "poisson": (TransferPoissonRegressor, GroupTransferPoissonRegressor),
+}
 
 
 def save_model(model: LinearEstimator, path: FilePath) -> None:
@@ -35,7 +45,7 @@ def save_model(model: LinearEstimator, path: FilePath) -> None:
     >>> bool(again.predict([[4]]) == model.predict([[4]]))
     True
     """
-    if not isinstance(getattr(model, "result_", None), Fit | GroupFit):
+    if not isinstance(getattr(model, "result_", None), Fit):
         raise ValueError(
             f"save_model takes a fitted TransferRegressor or other linear model; got {model!r}."
         )
@@ -51,17 +61,9 @@ def load_model(path: FilePath, source_model: Any = None) -> Any:
     cross-fitted, give the fit's `predictors_`. See `save_model` for an example.
     """
     fit, parameters = read_model(path)
-    if isinstance(fit, GroupFit):
-        return GroupTransferRegressor.from_result(fit, **parameters)
-    kinds: dict[str, Any] = {
-        "gaussian": TransferRegressor,
-        "binomial": TransferLogisticRegression,
-        "poisson": TransferPoissonRegressor,
-    }
-    if fit.family:
-        del parameters["calibration"], parameters["log_y"]
-    model = kinds[fit.certificate.family].from_result(fit, **parameters)
-    if source_model is not None:
+    kind = KINDS[fit.certified.family][fit.groups is not None]
+    model = kind.from_result(fit, **{name: parameters[name] for name in kind().get_params()})
+    if source_model is not None and not fit.groups:
         model.source_model, event = source_model, (fit.classes or (0, 1))[1]
         named = named_models(source_model)
         for name in fit.predictors:
@@ -70,5 +72,5 @@ def load_model(path: FilePath, source_model: Any = None) -> Any:
                     f"source_model has no fitted {name!r}; give it as it was given to the fit, "
                     "or the fit's predictors_."
                 )
-            model.predictors_[name] = Predictor.of(named[name], fit.family, event)
+            model.predictors_[name] = Predictor.of(named[name], fit.outcome, event)
     return model

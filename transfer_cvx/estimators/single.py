@@ -12,7 +12,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import beside
 from transfer_cvx.data.domains import Domains, Given, GivenSources
 from transfer_cvx.data.encoding import terms_of
-from transfer_cvx.data.family import family_named
+from transfer_cvx.data.outcome import outcome_named
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.ranges import ranges_of
 from transfer_cvx.data.sample import Sample
@@ -88,14 +88,13 @@ class OneTarget(LinearEstimator):
         return twin
 
     def _fit(self, given: Input, classes: tuple[Any, ...] | None = None) -> None:
-        domains = Domains.split(self._sample(given), given.labels["sample_domain"], self.target)
+        domains = Domains.split(given.sample(), given.labels["sample_domain"], self.target)
         settings, predictors = self._settings(domains, given), dict[str, Predictor]()
-        if self.log_y:
-            domains = self._with_stated(domains.on_scale(True), self._respelt(given))
-        elif self.source_model is not None:
-            family, event = family_named(self._family), (classes or (0, 1))[1]
+        domains = domains.on_scale(settings.outcome)
+        if self.source_model is not None:
+            outcome, event = settings.outcome.seeing(domains.every[0]), (classes or (0, 1))[1]
             domains, predictors = with_models(
-                domains, self._respelt(given), given.raw, family, event
+                domains, self._respelt(given), given.raw, outcome, event
             )
         result = self._fitted(domains, replace(settings, predictors=len(predictors)))
         self._store(
@@ -125,19 +124,13 @@ class OneTarget(LinearEstimator):
 
     def _given(self, source: GivenSources, target: Given | Sample | None) -> Domains:
         """Domains given apart, with the source models, which must then be linear."""
-        domains = Domains.given(source, target).on_scale(self.log_y)
-        return self._with_stated(domains, self.source_model)
-
-    def _with_stated(self, domains: Domains, given: Any) -> Domains:
-        columns, family = (domains.feature_names, domains.n_features), family_named(self._family)
+        outcome = outcome_named(self._family, bool(self.log_y))
+        domains = Domains.given(source, target).on_scale(outcome)
         models: dict[Hashable, Published] = {}
-        for name, model in named_models(given).items():
-            if not (stated := as_stated(model, *columns, family, self.log_y)):
+        for name, model in named_models(self.source_model).items():
+            if not (stated := as_stated(model, domains.feature_names, domains.n_features, outcome)):
                 raise ValueError(
-                    "With log_y=True, source_model must be Coefficients of log y, or a model "
-                    "fitted with log_y=True. Add the logarithm of another's predictions to X."
-                    if self.log_y
-                    else "Only fit takes this source_model; give it as Coefficients, or use fit."
+                    "Only fit takes this source_model; give it as Coefficients, or use fit."
                 )
             models[name] = stated
         return replace(domains, models=models)
@@ -151,7 +144,7 @@ class OneTarget(LinearEstimator):
                 "Supply that again: load_model(path, source_model=...), with the predictors_ of "
                 "the fit if it was cross-fitted."
             )
-        return beside(features, [self.predictors_[name](X) for name in names])
+        return beside(features, [self.predictors_[name](X, features) for name in names])
 
     def _settings(self, domains: Domains, given: Input | None = None) -> Settings:
         bounds = self.bounds
@@ -167,5 +160,5 @@ class OneTarget(LinearEstimator):
         own = len(result.coef) - len(result.predictors)
         self.coef_, self.intercept_ = result.coef[:own], result.intercept
         columns = result.predictor_columns.items()
-        self.predictors_ = {name: Predictor([Column(c)], result.family) for name, c in columns}
+        self.predictors_ = {name: Predictor([Column(c)], result.outcome) for name, c in columns}
         return self._keep(result, own)

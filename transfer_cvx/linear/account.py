@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import kl_div
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.outcome import Likelihood
+from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.posterior import LowRank, Posterior
 
@@ -18,6 +20,19 @@ def narrowing(own: Array, usual: Array) -> Array:
     """Factors on features' `usual` spreads, so that a village is not given a city's."""
     wider = usual > MOST_WIDER * own
     return np.sqrt(np.divide(MOST_WIDER * own, usual, out=np.ones_like(own), where=wider))
+
+
+def error_units(
+    family: Likelihood, rows: Sample, eta: Array, dispersion: float
+) -> tuple[float, float]:
+    """The `noise` and `gain` of a `Background`, for rows whose whole linear predictor is `eta`.
+
+    A row of variance function v errs by its noise, phi v / trials, and by v times eta's error.
+    """
+    variance = family.variance(family.mean(eta))
+    noise = dispersion * (variance if rows.trials is None else variance / rows.trials)
+    noise, gain = np.average([noise, variance**2], 1, rows.loss_weight).tolist()
+    return noise, gain
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The last steps of every linear fit: each source's report, and the certified `Fit`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +10,15 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.geometry.algorithms import Choice, Overlap
 from transfer_cvx.geometry.constraints import check_bounds
-from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.geometry.programs import LinearSet
-from transfer_cvx.linear.certificate import Evidence, SourceReport, certify
+from transfer_cvx.linear.answer import Answer
+from transfer_cvx.linear.certificate import SourceReport, certify
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.narrow.background import Compared
-from transfer_cvx.linear.noise import judged
-from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.reduced import Reduced
+from transfer_cvx.linear.residuals import judged
 from transfer_cvx.linear.route import Route
-from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
-from transfer_cvx.linear.sources import Sources
-from transfer_cvx.linear.unweighed import Unweighed
 
 # Confidence sets are formed for at most this many sources, and multiplications, by their share.
 MOST_SETS, SET_WORK = 64, 2e9
@@ -38,15 +32,10 @@ class Comparison(NamedTuple):
     lone: LinearSet | None = None
 
 
-def compare_sources(
-    domains: Domains,
-    sources: Sources | None,
-    source: Quadratic | None,
-    allowed: LinearClass,
-    target: LinearSet,
-    shares: Array,
-) -> Comparison:
-    """Whether each source's set meets the target's. `source` is all of them as one."""
+def compare_sources(reduced: Reduced, shares: Array) -> Comparison:
+    """Whether each source's set meets the target's."""
+    domains, sources, source = reduced.domains, reduced.sources, reduced.source
+    allowed = reduced.allowed
     models = [
         SourceReport.of(str(name), model.rows, model.rows, float(share))
         for (name, model), share in zip(
@@ -69,7 +58,7 @@ def compare_sources(
         SourceReport.of(str(name), rows.count, worth[k], float(shares[k]))
         for k, (name, rows) in enumerate(domains.sources.items())
     ]
-    overlaps = Later(_overlaps, target, sets)
+    overlaps = Later(_overlaps, reduced.target_ellipsoid, sets)
     if allowed.hypotheses is not None:  # the user's functions may change, or not be picklable
         overlaps = Later(dict, overlaps.value)
     return Comparison(reports + models, overlaps, None if models else lone)
@@ -81,19 +70,15 @@ def _overlaps(target: LinearSet, sets: dict[int, LinearSet]) -> dict[int, Overla
 
 
 def pooled_report(
-    domains: Domains,
-    source: Quadratic,
-    centred: bool,
-    choice: Choice[Array],
-    seen: Array,
-    ours: Array,
-    theirs: Array,
+    reduced: Reduced, choice: Choice[Array], ours: Array, theirs: Array
 ) -> SourceReport:
-    """For the paper's algorithms. Its share is how far the answer has gone from the target's fit,
-    `ours`, to the source's, on the target's rows, whose root is `seen`.
+    """For the paper's algorithms. Its share is how far the answer has gone, on the target's rows,
+    from the target's fit, `ours`, to the source's.
     """
-    name = " + ".join(map(str, domains.sources))
-    if centred:
+    source, seen = reduced.source, reduced.target.root
+    assert source is not None
+    name = " + ".join(map(str, reduced.domains.sources))
+    if reduced.centred:
         name += ", each centred since slopes within and between them disagree"
     whole, gone = seen.dot(theirs - ours), seen.dot(choice.hypothesis - ours)
     length = float(whole.dot(whole))
@@ -101,35 +86,23 @@ def pooled_report(
     return SourceReport.of(name, int(source.count), source.effective_count, lean, choice.overlap)
 
 
-def assemble(
-    point: Array,
-    domains: Domains,
-    settings: Settings,
-    route: Route,
-    frame: Frame,
-    evidence: Evidence,
-    reports: Sequence[SourceReport],
-    belief: Posterior | Unweighed | None,
-    target_set: LinearSet | None = None,
-    source_set: LinearSet | None = None,
-) -> Fit:
-    intercept, coef = frame.coefficients(point)
+def assemble(answer: Answer, domains: Domains, settings: Settings, route: Route) -> Fit:
+    frame = answer.frame
+    intercept, coef = frame.coefficients(answer.point)
     if settings.bounds is not None:  # solvers stop within rounding of a bound, on either side
         own = len(coef) - settings.predictors
         inside = np.append(np.clip(coef[:own], *check_bounds(settings.bounds, own)), coef[own:])
         intercept, coef = float(intercept - frame.origin[:-1].dot(inside - coef)), inside
-    certificate = certify(evidence, reports, route, settings)
-    ours, theirs = (
-        Ellipsoid.around(members) if members else None for members in (target_set, source_set)
+    return Fit(
+        intercept,
+        coef,
+        domains.feature_names,
+        certify(answer.target, answer.sources, route, settings),
+        frame,
+        answer.belief,
+        answer.target_set,
+        answer.source_set,
+        free_slopes=answer.free_slopes,
+        basis=answer.basis,
+        overlaps=answer.overlaps,
     )
-    return Fit(intercept, coef, domains.feature_names, certificate, frame, belief, ours, theirs)
-
-
-def compared(
-    domains: Domains, target: Quadratic, source: Quadratic | None, shares: Array
-) -> Compared:
-    """The sources' rows are what a fit is compared with, unless a model has a larger share."""
-    models, rows = shares[len(domains.sources) :], shares[: len(domains.sources)].sum()
-    if not domains.models or (source is not None and rows >= models.max()):
-        return Compared(target, source)
-    return Compared(target, source, list(domains.models.values())[models.argmax()])

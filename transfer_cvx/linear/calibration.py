@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtri
+from scipy.special import chdtri, fdtri
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.noise import NOISE_ROWS, moderated_noise, noise_guess
+from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.residuals import noise_guess
 
 # Moments cannot show uneven noise. On real data this factor on the F-set restores its level.
 ALLOWANCE = 1.5
@@ -63,22 +64,22 @@ def calibrate(
     if calibration == "paper" or isinstance(calibration, PaperConstants):
         constants = calibration if isinstance(calibration, PaperConstants) else PaperConstants()
         given = constants.noise_variance
-        variance = fit.noise if given is None or not fit.count else given / frame.y_unit**2
+        variance = fit.noise.variance if given is None or not fit.count else given / frame.y_unit**2
         complexity = len(fit.center) + constants.misspecification - math.log(tau)
         bound = 6 * constants.c0 * variance * complexity / n
         return bound, bound
-    f_set = core = f_set_bound(fit, fit.noise, fit.dof, tau)
+    f_set = core = f_set_bound(fit, fit.noise.variance, fit.dof, tau)
     if calibration == "gaussian" or not fit.dof:
         return f_set, core
     if source is not None:  # a few spare rows can make the noise look far too small
-        moderated = moderated_noise(fit, noise_guess(fit, source))
-        core = max(core, f_set_bound(fit, moderated, fit.dof + NOISE_ROWS, tau))
+        moderated = fit.noise.pooled(Noise.guessed(noise_guess(fit, source)))
+        core = max(core, f_set_bound(fit, moderated.variance, moderated.dof, tau))
     # Binding constraints leave a misfit, which new rows would show as noise.
     best = fit.center if best is None else best
     if rows is None:
         misfit = float(np.square(fit.root.dot(best - fit.center)).sum())
         allowance = ALLOWANCE * max(fit.weight_effect / fit.errors.inflation, 1)
-        uneven = allowance * f_set_bound(fit, fit.noise + misfit, fit.dof, tau)
+        uneven = allowance * f_set_bound(fit, fit.noise.variance + misfit, fit.dof, tau)
     else:
         uneven = _sandwich_bound(fit, best, frame, rows, tau)
     # A small sample seldom holds the rare rows that are both far out and far off.
@@ -108,6 +109,8 @@ def f_bound(dimensions: Any, dof: Any, tau: float) -> Any:
     """
     if isinstance(dof, np.ndarray):
         return np.maximum(dimensions, 1) / fdtri(dof, np.maximum(dimensions, 1), tau)
+    if dof == math.inf:
+        return float(chdtri(max(dimensions, 1), tau))
     return max(dimensions, 1) / float(fdtri(dof, max(dimensions, 1), tau)) if dof else math.inf
 
 
@@ -125,7 +128,7 @@ def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
         variance = residual**2 / np.maximum(1 - leverage, 0.01)
-        variance += leverage**2 * fit.noise * fit.row_noise
+        variance += leverage**2 * fit.noise.variance * fit.row_noise
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
     if fit.discount is None or fit.discount.cause == "weights":

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from transfer_cvx.certificate import NO_TARGET_ROWS, BaseCertificate
-from transfer_cvx.data.family import family_named
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.route import Route
@@ -40,14 +39,10 @@ ROUTES = {
     "wide": "Route: the wide rule, as rows are few for the features.",
 }
 NO_SETS = (
-    "Guarantee: none. With no more target rows than features, a confidence ellipsoid rules nothing "
+    "Guarantee: none. With no more target rows than features, a confidence set rules nothing "
     "out, so none is formed and the paper's theorems give no bound. The sources were weighed by "
     "how well they predict the target rows, under a prior that allows sparse or dense "
     "coefficients. Intervals rest on that prior. Judge the model on held-out target rows."
-)
-LACKS_ROWS = (
-    " Rows are few for the features, but a domain came as moments, so the narrow rule was used. "
-    "The wide rule, which needs every domain's rows, can be many times more accurate here."
 )
 
 
@@ -185,7 +180,7 @@ class Certificate(BaseCertificate):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TargetReport:
     """The target's `rows`, what they are `worth` and why, and the risk `bound` that they give.
 
     That is None if no sets were formed, and infinite if the target's rules nothing out.
@@ -198,29 +193,29 @@ class Evidence:
     constrained: bool = False
 
     @classmethod
-    def of(cls, target: Quadratic, rows: int, bound: float, allowed: LinearClass) -> "Evidence":
+    def of(cls, target: Quadratic, rows: int, bound: float, allowed: LinearClass) -> "TargetReport":
         inflation = target.errors.inflation
         cause = target.discount.cause if target.discount else "summary" if inflation > 1 else None
         return cls(rows, rows / inflation, cause, bound, allowed.hypotheses is not None)
 
 
 def certify(
-    evidence: Evidence, sources: Sequence[SourceReport], route: Route, settings: Settings
+    target: TargetReport, sources: Sequence[SourceReport], route: Route, settings: Settings
 ) -> Certificate:
-    bound = None if evidence.bound == math.inf else evidence.bound
-    words = NO_SETS if evidence.bound is None else guarantee(bound, settings, evidence.constrained)
-    if not evidence.rows:
+    bound = None if target.bound == math.inf else target.bound
+    words = NO_SETS if target.bound is None else guarantee(bound, settings, target.constrained)
+    if not target.rows:
         words = f"{NO_TARGET_ROWS} This assumes {ASSUMPTIONS[settings.calibration_name]}."
     return Certificate(
         method=settings.method,
         calibration=settings.calibration_name,
         tau=float(settings.tau),
-        target_rows=evidence.rows,
+        target_rows=target.rows,
         risk_bound=bound,
-        guarantee=words + LACKS_ROWS if route.lacks_rows else words,
+        guarantee=words,
         route=route.name,
-        effective_rows=float(evidence.worth),
-        discounted_for=evidence.cause,
+        effective_rows=float(target.worth),
+        discounted_for=target.cause,
         sources=tuple(sources),
         lean=min(sum((source.share for source in sources), 0.0), 1.0),
         scope="none" if bound is None else "design",
@@ -236,8 +231,7 @@ def guarantee(bound: float | None, settings: Settings, constrained: bool = False
             "noise, so its confidence set rules nothing out. More target rows would give one."
         )
     within = " within the constraints" if constrained else ""
-    family = family_named(settings.family)
-    measured = family.measured if family else "predictions"
+    measured = settings.outcome.measured
     return (
         f"Guarantee: with {1 - settings.tau:.4g} confidence, {measured} on the observed target "
         f"rows are within {math.sqrt(bound):.3g} (root mean square) of those of the target's "

@@ -9,16 +9,17 @@ import numpy as np
 
 from transfer_cvx._later import Later
 from transfer_cvx._threads import blas_threads_for
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Numbers, Places
 from transfer_cvx.data.containers import (
     as_dense,
     read_block,
     refuse_non_finite,
+    short_spans,
     spans,
     stored_width,
 )
 from transfer_cvx.data.encoding import Encoding
-from transfer_cvx.data.family import Family, family_named
+from transfer_cvx.data.outcome import Likelihood, LogGaussian, Outcome, outcome_named
 from transfer_cvx.data.published import Published
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -28,11 +29,14 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.posterior import LowRank, Posterior, either_side, t_quantile
+from transfer_cvx.linear.targets import Groups
 from transfer_cvx.linear.unweighed import Unweighed
 from transfer_cvx.linear.worst_risk import worst_risk
 
 # The share of a posterior's variance that is doubt of the source, if it leans wholly on that.
 LENT_DOUBT = 0.9
+# With more features, a fit states only the leading directions of its error to the next one.
+MOST_STATED = 2000
 # Among a fit's `predictors`, the name of one whose predictions are a table's column starts so.
 COLUMN = "column: "
 
@@ -50,10 +54,12 @@ class Fit:
     `basis` is the `account`, or what that is worked out from.
     With a `log_scale`, all is of log y but predictions, their intervals and the account's errors.
     `suggests_log` says that y plainly calls for one. `ranges` (2, d) are those of named features.
-    `X`, below, has passed `check_features` and has the fitted columns in order.
+    A fit of every group has `groups`, and a leading axis of them on the coefficients, the frame
+    and the posterior. `places`, below, are then the rows' entries on that axis.
+    `X` has passed `check_features` and has the fitted columns in order.
     """
 
-    intercept: float
+    intercept: Numbers
     coef: Array
     feature_names: tuple[str, ...] | None
     certified: Certificate
@@ -71,6 +77,7 @@ class Fit:
     suggests_log: bool = False
     ranges: Array | None = None
     overlaps: Later[dict[int, Overlap[Array]]] | None = None
+    groups: Groups | None = None
 
     @cached_property
     def certificate(self) -> Certificate:
@@ -85,6 +92,8 @@ class Fit:
     @cached_property
     def posterior(self) -> Posterior:
         """The posterior about the answer, with a low-rank covariance."""
+        if self.groups:
+            return self._weighed
         with blas_threads_for(len(self.coef)):
             return self._weighed.about(self.frame.point(self.intercept, self.coef))
 
@@ -118,8 +127,10 @@ class Fit:
         return self.log_scale.account(account) if self.log_scale else account
 
     @property
-    def family(self) -> Family | None:
-        return family_named(self.certified.family)
+    def outcome(self) -> Outcome:
+        if self.log_scale:
+            return LogGaussian(self.log_scale.least)
+        return outcome_named(self.certified.family)
 
     @property
     def predictor_columns(self) -> dict[str, str]:
@@ -132,9 +143,9 @@ class Fit:
         deviation = np.divide(1, frame.shrink[:-1], out=0 * self.coef, where=frame.shrink[:-1] > 0)
         if self.belief is None:
             return Published(self.intercept, self.coef, deviation=deviation)
-        error = Frame.plain(len(self.coef), frame.intercept).steps_from(
-            frame, self.posterior.low_rank.root()
-        )
+        C = self.posterior.low_rank
+        root = C.root() if len(self.coef) <= MOST_STATED else C.factor
+        error = Frame.plain(len(self.coef), frame.intercept).steps_from(frame, root)
         # The part that a source lent was widened for intervals, and the next fit does that again.
         error *= math.sqrt(1 - LENT_DOUBT * self.certified.lean)
         noise = self.posterior.noise * frame.y_unit**2
@@ -142,44 +153,55 @@ class Fit:
             self.intercept, self.coef, error[:, error.any(axis=0)], None, deviation, noise, rows
         )
 
-    def predict(self, X: Any, offset: Array | float = 0.0) -> Array:
+    def predict(self, X: Any, offset: Array | float = 0.0, places: Places | None = None) -> Array:
         """The expected response."""
-        shift = self.log_scale.shift if self.log_scale else 0.0
-        return self._mean(self.linear_predictor(X) + (offset + shift))
+        shift: Numbers = self.log_scale.shift if self.log_scale else 0.0
+        shift = shift[places] if np.ndim(shift) else shift
+        return self.outcome.mean(self.linear_predictor(X, places) + (offset + shift))
 
-    def linear_predictor(self, X: Any) -> Array:
+    def linear_predictor(self, X: Any, places: Places | None = None) -> Array:
         with np.errstate(invalid="ignore"):
-            parts = [read_block(X, span) @ self.coef for span in spans(X.shape[0], stored_width(X))]
+            if places is None:
+                blocks = spans(X.shape[0], stored_width(X))
+                parts = [read_block(X, span) @ self.coef for span in blocks]
+            else:
+                parts = [
+                    np.einsum("ij,ij->i", as_dense(read_block(X, span)), self.coef[places[span]])
+                    for span in short_spans(*X.shape)
+                ]
         prediction = np.concatenate([np.zeros(0), *parts])
         if not np.isfinite(prediction).all():
             refuse_non_finite(X, self.feature_names)
-        return prediction + self.intercept
+        return prediction + (self.intercept if places is None else self.intercept[places])
 
-    def predict_interval(self, X: Any, level: float, offset: Array | float = 0.0) -> Array:
+    def predict_interval(
+        self, X: Any, level: float, offset: Array | float = 0.0, places: Places | None = None
+    ) -> Array:
         """linear predictor -+ t sqrt(z' C z + noise),  for each row z of the design.
 
         Under a likelihood the interval is for the mean, so it has no noise, and is mapped to that.
         """
-        center, posterior = self.linear_predictor(X) + offset, self.posterior
-        blocks = (self.frame.design(as_dense(read_block(X, span))) for span in spans(*X.shape))
-        variance = np.concatenate([np.zeros(0), *map(posterior.low_rank.along, blocks)])
-        scale = np.sqrt(variance + (0 if self.family else posterior.noise)) * self.frame.y_unit
-        return self._mean(either_side(center, t_quantile(posterior.dof, level) * scale))
-
-    def _mean(self, eta: Array) -> Array:
-        if self.log_scale:
-            with np.errstate(over="ignore"):
-                return np.exp(eta)
-        return family.mean(eta) if (family := self.family) else eta
+        center, posterior = self.linear_predictor(X, places) + offset, self.posterior
+        quantile, reach = t_quantile(posterior.dof, level), np.zeros(len(center))
+        with_noise = not isinstance(self.outcome, Likelihood)
+        depth = 1 if places is None else posterior.low_rank.factor.shape[-1] + 1
+        for span in short_spans(len(center), X.shape[1] * depth):
+            at = None if places is None else places[span]
+            own, frame = posterior.of_targets(at), self.frame.of_targets(at)
+            variance = own.low_rank.along(frame.design(as_dense(read_block(X, span))))
+            reach[span] = np.sqrt(variance + (own.noise if with_noise else 0))
+        reach *= self.frame.y_unit * (quantile if places is None else quantile[places])
+        return self.outcome.mean(either_side(center, reach))
 
     def coef_interval(self, level: float) -> Array:
+        """Lower and upper limits, along a new last axis."""
+        quantile = np.expand_dims(t_quantile(self.posterior.dof, level), -1)
         if self.free_slopes is not None:  # the prior shrinks large slopes out of its own intervals
             center, error = self.free_slopes
-            lower, upper = either_side(center, t_quantile(self.posterior.dof, level) * error).T
-            return np.column_stack([np.minimum(lower, self.coef), np.maximum(upper, self.coef)])
-        variances = self.posterior.low_rank.variances()[self.frame.first_slope :]
-        scale = np.sqrt(variances) * self.frame.slope_unit
-        return either_side(self.coef, t_quantile(self.posterior.dof, level) * scale)
+            lower, upper = center - quantile * error, center + quantile * error
+            return np.stack([np.minimum(lower, self.coef), np.maximum(upper, self.coef)], axis=-1)
+        variances = self.posterior.low_rank.variances()[..., self.frame.first_slope :]
+        return either_side(self.coef, quantile * np.sqrt(variances) * self.frame.slope_unit)
 
     def risk_bound(self, X: Any) -> float:
         """The worst excess risk on the rows of X, over the target's set."""

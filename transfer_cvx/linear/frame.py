@@ -1,11 +1,11 @@
 """Standardised coordinates, which are free of the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 
@@ -15,7 +15,8 @@ class Frame:
     """Columns, y last, are `(value - origin) * shrink`; a point is (intercept, slopes) in them.
 
     Without an intercept the origin is 0 and a point is the slopes alone. A column that varies in
-    no domain has `shrink` 0, which gives it no coefficient.
+    no domain has `shrink` 0, which gives it no coefficient. For many targets, the origin has a
+    leading axis of them.
     """
 
     origin: Array
@@ -63,11 +64,15 @@ class Frame:
         """What a response of 1 in these coordinates is in the user's units."""
         return float(1 / self.shrink[-1])
 
+    def of_targets(self, places: Places | None) -> "Frame":
+        """These entries of the leading axis; or with None, the frame itself."""
+        return self if places is None else replace(self, origin=self.origin[places])
+
     def design(self, X: Array) -> Array:
         """Rows of features in these coordinates, behind a column of ones if there is one."""
         Z = np.ones((len(X), self.first_slope + X.shape[1]))
         np.multiply(
-            X - self.origin[:-1], self.slope_unit / self.y_unit, out=Z[:, self.first_slope :]
+            X - self.origin[..., :-1], self.slope_unit / self.y_unit, out=Z[:, self.first_slope :]
         )
         return Z
 

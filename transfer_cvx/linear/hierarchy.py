@@ -20,8 +20,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from transfer_cvx._linalg import factor
-from transfer_cvx._typing import Array
-from transfer_cvx.data.sites import Places, Sites
+from transfer_cvx._typing import Array, Places
+from transfer_cvx.data.sites import Sites
+from transfer_cvx.linear.noise import Noise
 
 STEPS = 12
 # The degrees of freedom of the departures' t law.
@@ -290,9 +291,8 @@ def _of_sites(found: Hierarchy) -> Variances:
         TAIL_DOF + found_by.slope_freedom.sum(axis=1)
     )
     level[members] = (TAIL_DOF + found_by.level**2 / v.level) / (TAIL_DOF + found_by.level_freedom)
-    noise[members] = (v.noise_dof * v.noise + found_by.squares) / (
-        v.noise_dof + _residual_dof(found)
-    )
+    own = Noise(found_by.squares, _residual_dof(found))
+    noise[members] = own.pooled(Noise.guessed(v.noise, v.noise_dof)).variance
     others = np.delete(np.arange(len(noise)), members)
     noise[others] = v.noise
     noise = np.maximum(noise, v.noise / MOST_PRECISE)

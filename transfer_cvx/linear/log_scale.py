@@ -1,16 +1,19 @@
 """From a fit of log y back to y's units. This is ours."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from transfer_cvx._typing import Array, Numbers
 from transfer_cvx.data.containers import MAX_FEATURES
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.logarithm import SPREADS, mean_shape, shape_of
 from transfer_cvx.data.moments import Moments, summarise
-from transfer_cvx.data.probe import Probe
+from transfer_cvx.data.outcome import LogGaussian
+from transfer_cvx.data.probe import FEWEST_ROWS, MOST_ROWS, Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.account import Account
 from transfer_cvx.linear.posterior import Posterior
@@ -26,7 +29,7 @@ MOST_SOURCES = 8
 
 @dataclass(frozen=True)
 class LogScale:
-    """The mean of y is  exp(linear predictor + shift).
+    """The mean of y is  exp(linear predictor + shift).  Many targets have a shift and size each.
 
     Attributes
     ----------
@@ -36,14 +39,20 @@ class LogScale:
         The root mean square of that mean, over the target's rows.
     shape : tuple of float
         Of the errors in log y: see `shape_of`.
+    least : float
+        The least y seen in the target, which stands in for a prediction of 0 or less.
     """
 
-    shift: float
-    size: float
+    shift: Numbers
+    size: Numbers
     shape: tuple[float, ...]
+    least: float = math.nan
 
     def __post_init__(self) -> None:
-        if len(self.shape) != len(SPREADS) or not np.isfinite([self.shift, *self.shape]).all():
+        if (
+            len(self.shape) != len(SPREADS)
+            or not np.isfinite(np.append(self.shift, self.shape)).all()
+        ):
             raise ValueError("the smearing factor or the errors' shape is not as expected")
 
     @classmethod
@@ -59,41 +68,75 @@ class LogScale:
         largest = largest[:MOST_SOURCES]
         counts = [float(source.count) for source in largest]
         theirs = mean_shape([_shape(source) for source in largest], counts)
+        log_size, errors = _size_and_errors(first, fit.intercept, fit.coef)
         if isinstance(first, Sample):
-            rows = Probe.of(first).rows
-            eta = fit.linear_predictor(rows.X)
-            own, squares = shape_of(rows.y - eta), float((rows.y - eta).var())
-            largest_error = float((rows.y - eta).max())
-            log_size = eta.max() + math.log(np.exp(2 * (eta - eta.max())).mean()) / 2
-        else:  # as if the linear predictor were Gaussian
-            line, C = np.append(-fit.coef, 1), first.covariance
-            own, squares = first.shape, max(float(line @ C @ line), 0.0)
-            largest_error = math.inf
-            log_size = (
-                fit.intercept + first.mean[:-1] @ fit.coef + fit.coef @ C[:-1, :-1] @ fit.coef
-            )
+            own, squares, largest_error = shape_of(errors), float(errors.var()), errors.max()
+        else:
+            line = np.append(-fit.coef, 1)
+            squares = max(float(line @ first.covariance @ line), 0.0)
+            own, largest_error = first.shape, math.inf
         shape = mean_shape(
             [own, theirs, (0.0,) * len(SPREADS)],
             [first.count, min(sum(counts), SOURCE_ROWS), GAUSSIAN_ROWS],
         )
         noise = fit.posterior.noise * fit.frame.y_unit**2 if fit.belief else squares
         smearing = min(_cumulant(shape, math.sqrt(noise)), max(largest_error, noise / 2))
-        shift = smearing + _allowance(fit, noise) / 2
-        return cls(shift, float(np.exp(log_size + shift)), shape)
+        shift = float(smearing + _allowance(fit, noise) / 2)
+        return cls(shift, float(np.exp(log_size + shift)), shape, LogGaussian().seeing(first).least)
+
+    @classmethod
+    def of_groups(
+        cls,
+        groups: Sequence[Sample | Moments],
+        intercept: Array,
+        coef: Array,
+        noise: Array,
+        variances: Array,
+    ) -> "LogScale":
+        """shift = K(s) + v / 2,  where each line is a posterior mean that errs with the variance v.
+
+        The errors' shape is common, and is read from the largest groups' standardised residuals.
+        """
+        sizes, shapes, residuals = np.zeros(len(noise)), [(0.0,) * len(SPREADS)], [np.zeros(0)]
+        weights, judged = [GAUSSIAN_ROWS], 0
+        for k in np.argsort([-domain.count for domain in groups], kind="stable").tolist():
+            sizes[k], errors = _size_and_errors(groups[k], intercept[k], coef[k])
+            if isinstance(domain := groups[k], Moments):
+                shapes, weights = [*shapes, domain.shape], [*weights, domain.count]
+            elif judged < MOST_ROWS:
+                residuals.append(errors / np.sqrt(max(noise[k], 1e-300)))
+                judged += len(errors)
+        shape = mean_shape([*shapes, shape_of(np.concatenate(residuals))], [*weights, judged])
+        sizes[len(groups) :] = sizes[: len(groups)].mean()
+        shift = _cumulant(shape, np.sqrt(noise)) + np.minimum(variances, SPREADS[-1] ** 2) / 2
+        return cls(shift, np.exp(sizes + shift), shape)
+
+    def error(self, s: Numbers, size: Numbers) -> Numbers:
+        """In y's units, an error of s in log y:  size sqrt(exp(K(2 s) - 2 K(s)) - 1)."""
+        known = np.minimum(s, SPREADS[-1] / 2)  # beyond the shape's range, errors are Gaussian
+        spread = _cumulant(self.shape, 2 * known) - 2 * _cumulant(self.shape, known)
+        return size * np.sqrt(np.expm1(np.clip(spread + s**2 - known**2, 0, 700)))
 
     def account(self, logs: Account) -> Account:
-        """With errors in y's units. One of s in log y is  size sqrt(exp(K(2 s) - 2 K(s)) - 1)."""
+        """With its errors in y's units."""
+        alone = logs.error_alone and float(self.error(logs.error_alone, self.size))
+        expected = float(self.error(logs.expected_error, self.size))
+        return replace(logs, expected_error=expected, error_alone=alone)
 
-        def error(s: float) -> float:
-            known = min(
-                s, SPREADS[-1] / 2
-            )  # beyond the shape's range, errors are taken as Gaussian
-            spread = _cumulant(self.shape, 2 * known) - 2 * _cumulant(self.shape, known)
-            spread += s**2 - known**2
-            return self.size * math.sqrt(math.expm1(min(max(spread, 0.0), 700.0)))
 
-        alone = logs.error_alone and error(logs.error_alone)
-        return replace(logs, expected_error=error(logs.expected_error), error_alone=alone)
+def _size_and_errors(
+    domain: Sample | Moments, intercept: float, coef: Array
+) -> tuple[float, Array]:
+    """The logarithm of the root mean square of  exp(linear predictor),  and the errors in log y.
+
+    Moments show no errors, and their linear predictor is taken to be Gaussian.
+    """
+    if isinstance(domain, Moments):
+        spread = coef @ domain.covariance[:-1, :-1] @ coef
+        return float(intercept + domain.mean[:-1] @ coef + spread), np.zeros(0)
+    rows = domain.read() if domain.count <= FEWEST_ROWS else Probe.of(domain).rows
+    eta = rows.X @ coef + intercept
+    return eta.max() + math.log(np.exp(2 * (eta - eta.max())).mean()) / 2, rows.y - eta
 
 
 def _allowance(fit: "Fit", noise: float) -> float:
@@ -113,11 +156,11 @@ def _allowance(fit: "Fit", noise: float) -> float:
     return min(v - level, max(frame.y_unit**2 - noise, 0.0)) - level
 
 
-def _cumulant(shape: tuple[float, ...], s: float) -> float:
+def _cumulant(shape: tuple[float, ...], s: Numbers) -> Numbers:
     """K(s). The shape starts as a multiple of s^3, so it is interpolated as that."""
-    within = min(s, SPREADS[-1])
+    within = np.minimum(s, SPREADS[-1])
     skew = np.interp(within, SPREADS[1:], shape[1:] / SPREADS[1:] ** 3)
-    return float(s**2 / 2 + skew * within**3)
+    return s**2 / 2 + skew * within**3
 
 
 def _shape(source: Sample | Moments) -> tuple[float, ...]:

@@ -1,152 +1,74 @@
-"""What a domain's residuals are worth as evidence of its noise, and what the source adds."""
+"""What is known of a noise variance, and the one way to pool two such things."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
-from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
-from transfer_cvx.data.errors.discount import IN_TIME
-from transfer_cvx.data.errors.order import wandering
-from transfer_cvx.data.probe import Probe
-from transfer_cvx.data.sample import Sample
-from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.quadratic import Quadratic
-
 # A guess of the noise variance counts as this many rows.
 NOISE_ROWS = 3
-# Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.
-MIN_EXACT_DOF = 5
-# In the frame, the target's response has variance 1. The noise is guessed to be a part of that,
-# and at most a few times it; with rare large errors many times, or once if the fit is exact.
-USUAL_NOISE, MOST_NOISE, MOST_RARE_NOISE, MOST_UNSEEN_NOISE = 0.25, 3.0, 30.0, 1.0
-# A source whose design effect is this large suggests that ordered target rows are dependent too.
-SERIAL = 2.0
-# A feature that wanders, and has less than this of the source's variance, will come to have it all.
-NARROWER = 0.5
-# Dependent rows show too little of the noise. The source's then counts as up to this many rows.
-STRETCH_ROWS = 20.0
 
 
-def judged(
-    fit: Quadratic, frame: Frame, rows: Sample | None = None, source: Quadratic | None = None
-) -> Quadratic:
-    """`fit`, allowing for what its own `rows` and the `source` show about its errors."""
-    if not fit.count:
-        return fit
-    if rows is not None:
-        fit = discounted(fit, frame, rows, source.errors if source else ErrorProfile())
-    noisy_source = source is not None and source.dof > 0 and not source.exact
-    if fit.dof and fit.exact and not _has_spare_rows(fit, frame, rows, noisy_source):
-        return replace(fit, dof=0.0)
-    if source and noisy_source and fit.dof:
-        return with_rare_errors(beyond_the_stretch(fit, source), source)
-    return fit
+@dataclass(frozen=True)
+class Noise:
+    """A scaled inverse chi-square law, as a sum of `squares` and its `dof`. They may be arrays.
 
-
-def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
-    """`fit` with the design effect of its rows, and their noise for a row of typical weight."""
-    probe, variance = Probe.of(rows), fit.feature_covariance.diagonal()
-    narrow = (variance > 0) & (variance < NARROWER)
-    if narrow.any() and (slow := narrow & wandering(probe.rows)).any():
-        fit = replace(fit, unseen_variance=np.where(slow, 1 - variance, 0))
-    raw = frame.response(probe.rows.y) - frame.design(probe.rows.X).dot(fit.center)
-    whitening = fit.inverse[frame.first_slope :] * frame.shrink[:-1, None]
-    level = fit.inverse[: frame.first_slope].sum(axis=0)
-    residuals = Residuals(probe, 0 * raw if fit.exact else raw, frame.origin[:-1], whitening, level)
-    if rows.weight is not None and not fit.exact and raw.any():
-        # A few residuals fall on the lightest rows, so the most that precisions imply is a limit.
-        shown = raw.dot(raw) / residuals.errors.dot(residuals.errors)
-        fit = replace(fit, row_noise=float(min(shown, np.mean(1 / residuals.weight))))
-    found = discount(residuals, source.inflation > SERIAL, source.drift) if fit.rank else None
-    if found is None:
-        return fit
-    return replace(
-        fit,
-        dof=fit.dof * found.dof,
-        squares=fit.squares * found.dof * found.noise,
-        errors=replace(fit.errors, inflation=found.mean_effect),
-        discount=found,
-        row_noise=fit.row_noise / found.noise if found.cause == "weights" else fit.row_noise,
-    )
-
-
-def beyond_the_stretch(target: Quadratic, source: Quadratic) -> Quadratic:
-    """Raise the noise of a stretch of a series towards the source's, g.
-
-    A stretch that shows the share v of its features' variance, at the median, may show as little
-    of its errors'. So  t = min(g, s^2 / v)  counts as  STRETCH_ROWS (1 - s^2 / g)  more rows.
+    The variance is known to be at `least` so much, as that of a likelihood's working rows is.
     """
-    if target.exact or not (target.discount and target.discount.cause in IN_TIME):
-        return target
-    variance = target.feature_covariance.diagonal()
-    shown = float(np.median(variance[variance > 0])) if variance.any() else 1.0
-    beyond = min(source.noise, target.noise / min(shown, 1.0))
-    rows = STRETCH_ROWS * max(1 - target.noise / source.noise, 0.0)
-    return replace(target, squares=target.squares + rows * beyond, dof=target.dof + rows)
+
+    squares: Any
+    dof: Any
+    least: float = 0.0
+
+    @staticmethod
+    def guessed(variance: Any, rows: Any = NOISE_ROWS) -> "Noise":
+        """A guess that counts as so many rows."""
+        return Noise(rows * variance, rows)
+
+    @property
+    def variance(self) -> Any:
+        """The estimate; infinite with no degrees of freedom."""
+        if not (np.ndim(self.dof) or self.dof):
+            return math.inf
+        shown = self.squares / self.dof
+        return np.maximum(shown, self.least) if self.least else shown
+
+    def pooled(self, other: "Noise") -> "Noise":
+        """Given both: their squares add, and so do their degrees of freedom."""
+        return Noise(self.squares + other.squares, self.dof + other.dof, self.least)
+
+    def deviance(self, misfit: Any) -> Any:
+        """-2 log p(r) + a constant, for counted rows  r ~ N(0, sigma^2 I)  of  r'r = misfit."""
+        squares = self.squares + np.maximum(misfit, 0)
+        if not self.least:
+            return self.dof * np.log(squares)
+        allowed = np.maximum(squares, self.least * self.dof)
+        return self.dof * (np.log(allowed) + squares / allowed - 1)
+
+    def upper_limit(self, chance: float) -> float:
+        """The variance above which so small an estimate has less than this chance."""
+        return self.squares / max(float(chdtri(self.dof, 1 - chance)), 1e-300)
 
 
-def with_rare_errors(target: Quadratic, source: Quadratic) -> Quadratic:
-    """Raise the target's noise towards the source's, if its rows may have missed the large errors.
+@dataclass(frozen=True)
+class KnownNoise(Noise):
+    """The variance that a likelihood fixes. Nothing that is pooled with it changes it."""
 
-    At the source's rarity r, its noise g counts as  k = NOISE_ROWS (r - 1)  more rows, and as
-    NOISE_ROWS more again against an exact fit:
+    squares: float = math.inf
+    dof: float = math.inf
+    fixed: float = 1.0
 
-        s^2 <- max(s^2, (dof s^2 + k c g) / (dof + k)),        c = min(1, L / g)^2
+    @property
+    def variance(self) -> float:
+        return self.fixed
 
-    L is the most noise that a sample as quiet as the target's can come from. Beyond it the two
-    domains do not share their errors, and c fades the source out, with its unevenness.
-    """
-    errors = source.errors
-    if errors.rarity == 1 and not target.exact:
-        return target
-    rows = NOISE_ROWS * (errors.rarity - 1)
-    if target.exact:
-        rows, limit = rows + NOISE_ROWS, MOST_UNSEEN_NOISE
-    else:
-        seen = errors.least_seen(target.effective_count)
-        limit = _upper_limit(target.noise, target.dof, 0.05) / max(seen, 1e-300)
-    credit = min(min(limit, MOST_RARE_NOISE) / source.noise, 1.0) ** 2
-    noise = max((target.squares + rows * credit * source.noise) / (target.dof + rows), target.noise)
-    unevenness = max(1 + credit * (errors.unevenness - 1), target.errors.unevenness)
-    own = replace(target.errors, unevenness=unevenness)
-    unseen = 1.0 if target.exact else noise / target.noise
-    return replace(target, squares=target.dof * noise, exact=False, errors=own, unseen_noise=unseen)
+    def pooled(self, other: Noise) -> Noise:
+        return self
 
+    def deviance(self, misfit: Any) -> Any:
+        return np.maximum(misfit, 0) / self.fixed
 
-def noise_guess(target: Quadratic, source: Quadratic | None) -> float:
-    """The source's noise variance as a guess of the target's, as far as its rows allow it."""
-    guess = USUAL_NOISE
-    if source is not None and source.count >= source.rank + MIN_EXACT_DOF:
-        guess = min(source.residual * source.count / (source.count - source.rank), MOST_NOISE)
-    if target.dof >= 1 and not (target.exact and target.dof < 2 * target.rank + MIN_EXACT_DOF):
-        guess = min(guess, _upper_limit(target.noise, target.dof, 0.001))
-    return max(guess, 1e-12)
-
-
-def moderated_noise(fit: Quadratic, guess: float) -> float:
-    """The residual variance, with `guess` counted as a few more rows."""
-    return (fit.squares + NOISE_ROWS * guess) / (fit.dof + NOISE_ROWS)
-
-
-def _upper_limit(noise: float, dof: float, chance: float) -> float:
-    """The variance above which so small an estimate has less than this chance."""
-    return noise * dof / max(float(chdtri(dof, 1 - chance)), 1e-300)
-
-
-def _has_spare_rows(fit: Quadratic, frame: Frame, rows: Sample | None, noisy_source: bool) -> bool:
-    """Whether a zero residual says anything of the noise.
-
-    It does not if rows repeat, nor if y is constant and no source says how often it is not.
-    """
-    if not noisy_source and not np.any(fit.slopes):
-        return False
-    if rows is None:  # repeats cannot be counted, but too few distinct rows leave the rank short
-        full = fit.rank == frame.rank
-        return fit.count - fit.rank >= MIN_EXACT_DOF and (full or fit.count > 10 * fit.rank)
-    distinct: set[bytes] = set()
-    for block in rows.blocks():
-        distinct.update(row.tobytes() for row in block.X)
-        if len(distinct) - fit.rank >= MIN_EXACT_DOF:
-            return True
-    return False
+    def upper_limit(self, chance: float) -> float:
+        return self.fixed

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from transfer_cvx import _linalg
 from transfer_cvx._later import Later
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Numbers, Places
 from transfer_cvx.linear.frame import Frame
 
 # A part of less weight than this adds no columns to a mixture's low-rank covariance.
@@ -21,7 +21,8 @@ class LowRank:
     """The covariance  F F' + P diag(diagonal) P,  with  P = I - V V'.
 
     F is `factor`. V is `settled`, if there is one: orthonormal directions that rows have settled,
-    along which the diagonal does not apply. Both have few columns.
+    along which the diagonal does not apply. Both have few columns. With none that are settled,
+    there may be a leading axis of targets.
     """
 
     factor: Array
@@ -29,13 +30,18 @@ class LowRank:
     settled: Array | None = None
 
     def variances(self) -> Array:
-        own, V, D = np.square(self.factor).sum(axis=1), self.settled, self.diagonal
+        own, V, D = np.square(self.factor).sum(axis=-1), self.settled, self.diagonal
         if V is None:
             return own + D
         return own + np.maximum(D + np.sum((V @ (V.T * D @ V) - 2 * D[:, None] * V) * V, axis=1), 0)
 
     def along(self, directions: Array) -> Array:
-        """The variance z' C z for each row z."""
+        """The variance z' C z for each row z. With a leading axis, each row has its own C."""
+        if self.factor.ndim == 3:
+            image = (directions[:, None] @ self.factor)[:, 0]
+            return np.square(image).sum(axis=1) + np.einsum(
+                "ij,ij->i", directions**2, self.diagonal
+            )
         image = directions @ self.factor
         return (
             np.einsum("ij,ij->i", image, image) + np.square(self._open(directions)) @ self.diagonal
@@ -57,6 +63,8 @@ class LowRank:
 class Posterior:
     """A Student t law for a point, and the noise that a new response adds.
 
+    For many targets, each attribute has a leading axis of them, and the covariance is low rank.
+
     Attributes
     ----------
     mean : ndarray of shape (p,)
@@ -71,8 +79,8 @@ class Posterior:
 
     mean: Array
     covariance: Array | LowRank | Later[Array]
-    noise: float
-    dof: float
+    noise: Numbers
+    dof: Numbers
     shares: Array
 
     @property
@@ -90,6 +98,15 @@ class Posterior:
         if isinstance(C, LowRank):
             return C
         return LowRank(_linalg.factor(self.dense).root.T, np.zeros(len(self.mean)))
+
+    def of_targets(self, places: Places | None) -> "Posterior":
+        """These entries of the leading axis; or with None, the law itself."""
+        if places is None:
+            return self
+        C = LowRank(self.low_rank.factor[places], self.low_rank.diagonal[places])
+        return Posterior(
+            self.mean[places], C, self.noise[places], self.dof[places], self.shares[places]
+        )
 
     def widened(self, factor: float) -> "Posterior":
         """With `factor` times the covariance and the noise."""
@@ -135,14 +152,11 @@ def mix(parts: Sequence[Posterior], weights: Array) -> Posterior:
     gaps = means - mean
     covariance: LowRank | Later[Array]
     if all(isinstance(part.covariance, LowRank) for part in parts):
-        columns = [
-            np.sqrt(weight) * np.column_stack([gap, part.low_rank.factor])
-            for weight, gap, part in zip(weights, gaps, parts, strict=True)
-            if weight > SLIGHT
-        ]
-        covariance = LowRank(
-            np.hstack(columns), weights @ [part.low_rank.diagonal for part in parts]
-        )
+        kept = np.flatnonzero(weights > SLIGHT).tolist()
+        factors = [parts[k].low_rank.factor for k in kept]
+        columns = np.hstack([gaps[kept].T, *factors])
+        columns *= np.sqrt(weights[[*kept, *np.repeat(kept, [F.shape[1] for F in factors])]])
+        covariance = LowRank(columns, weights @ [part.low_rank.diagonal for part in parts])
     else:
         covariance = Later(_mixed_covariance, parts, weights, gaps)
     noise, dof = weights @ [(part.noise, part.dof) for part in parts]
@@ -155,3 +169,15 @@ def _mixed_covariance(parts: Sequence[Posterior], weights: Array, gaps: Array) -
     for weight, part in zip(weights, parts, strict=True):
         covariance += weight * part.dense
     return covariance
+
+
+def stack(parts: Sequence[Posterior]) -> Posterior:
+    """Laws with leading axes, one after another. Factors are padded with columns of zeros."""
+    factors = [part.low_rank.factor for part in parts]
+    width = max(F.shape[2] for F in factors)
+    factor = np.concatenate([np.pad(F, ((0, 0), (0, 0), (0, width - F.shape[2]))) for F in factors])
+    mean, diagonal, noise, dof, shares = map(
+        np.concatenate,
+        zip(*((p.mean, p.low_rank.diagonal, p.noise, p.dof, p.shares) for p in parts), strict=True),
+    )
+    return Posterior(mean, LowRank(factor, diagonal), noise, dof, shares)

@@ -1,6 +1,5 @@
 """What one domain says about the coefficients."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from transfer_cvx.data.errors import Discount, ErrorProfile
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.frame import Frame, second_moments
+from transfer_cvx.linear.noise import Noise
 
 # Residual variance below this share of y's is rounding: the fit is exact.
 EXACT = 1e-13
@@ -34,8 +34,9 @@ class Quadratic:
     exact : bool
         Whether that is only rounding.
     count : float
-    dof, squares : float
-        Their ratio estimates the noise variance. `dof` is 0 if the rows cannot show it.
+        The rows. Under a likelihood, as many of variance `noise` as would hold its information.
+    noise : Noise
+        It has no degrees of freedom if the rows cannot show it.
     first_slope : int
         1 with an intercept, and else 0.
     errors : ErrorProfile
@@ -46,9 +47,7 @@ class Quadratic:
     row_noise : float
         A typical row's noise variance over that of a row of mean weight.
     unseen_noise : float
-        The factor in `squares` that allows for rare errors which the rows may have missed.
-    known_noise : bool
-        Whether `noise` is given by a likelihood, so that no guess of it counts.
+        The factor in `noise` that allows for rare errors which the rows may have missed.
     unseen_variance : ndarray of shape (d,) or None
         The variance that each feature is taken to have beyond the stretch that the rows show.
     """
@@ -59,15 +58,13 @@ class Quadratic:
     residual: float
     exact: bool
     count: float
-    dof: float
-    squares: float
+    noise: Noise
     first_slope: int
     errors: ErrorProfile = field(default_factory=ErrorProfile)
     discount: Discount | None = None
     weight_effect: float = 1.0
     row_noise: float = 1.0
     unseen_noise: float = 1.0
-    known_noise: bool = False
     unseen_variance: Array | None = None
     # Holds `axes` once they are known, for this and for the copies that share its features.
     _axes: list[tuple[Array, Array]] = field(default_factory=list, repr=False, compare=False)
@@ -79,7 +76,14 @@ class Quadratic:
             size = frame.first_slope + len(frame.origin) - 1
             nothing = np.zeros((0, size))
             return cls(
-                np.zeros(size), nothing, nothing.T, 1.0, False, 0, 0.0, 0.0, frame.first_slope
+                np.zeros(size),
+                nothing,
+                nothing.T,
+                1.0,
+                False,
+                0,
+                Noise(0.0, 0.0),
+                frame.first_slope,
             )
         shrink = np.where(second_moments(moments, frame.intercept) > 0, frame.shrink, 0.0)
         mean = (moments.mean - frame.origin) * frame.shrink
@@ -95,6 +99,7 @@ class Quadratic:
             center = np.concatenate(([mean[-1] - mean[:-1].dot(center)], center))
             root, inverse = _bordered(root, mean[:-1]), _bordered(inverse, -mean[:-1].dot(inverse))
         exact, residual = bool(residual <= rounding), float(max(residual, rounding))
+        dof = (moments.count - len(root)) / moments.errors.inflation
         return cls(
             center,
             root,
@@ -102,8 +107,7 @@ class Quadratic:
             residual,
             exact,
             moments.count,
-            (moments.count - len(root)) / moments.errors.inflation,
-            moments.effective_count * residual,
+            Noise(moments.effective_count * residual, dof),
             frame.first_slope,
             moments.errors,
             weight_effect=moments.count / moments.kish_count,
@@ -124,16 +128,21 @@ class Quadratic:
         return float(eigh(self.discount.effect)[0][-1]) if self.discount else self.errors.inflation
 
     @property
-    def noise(self) -> float:
-        """The unbiased estimate s^2 of the noise variance; infinite with no spare rows."""
-        return self.squares / self.dof if self.dof else math.inf
+    def dof(self) -> float:
+        """Of the residuals."""
+        return self.noise.dof
 
     @property
     def covariance(self) -> Array:
         """Of `center`:  s^2 R^-1 G R^-T / n,  with R the root and G the design effect."""
         if self.discount is None:
-            return self.inverse @ self.inverse.T * (self.noise / self.effective_count)
-        return self.inverse @ self.discount.effect @ self.inverse.T * (self.noise / self.count)
+            return self.inverse @ self.inverse.T * (self.noise.variance / self.effective_count)
+        return (
+            self.inverse
+            @ self.discount.effect
+            @ self.inverse.T
+            * (self.noise.variance / self.count)
+        )
 
     @property
     def information_root(self) -> Array:
@@ -168,9 +177,9 @@ class Quadratic:
             center[0] += shift[-1] - shift[:-1].dot(center[1:])
             mean, inverse = root[0, 1:] + shift[:-1], inverse[1:, 1:]
             root, inverse = _bordered(root[1:, 1:], mean), _bordered(inverse, -mean.dot(inverse))
-        residual, squares = self.residual * ratio**2, self.squares * ratio**2
+        residual, noise = self.residual * ratio**2, Noise(self.noise.squares * ratio**2, self.dof)
         return replace(
-            self, center=center, root=root, inverse=inverse, residual=residual, squares=squares
+            self, center=center, root=root, inverse=inverse, residual=residual, noise=noise
         )
 
     def lift(self, steps: Array) -> Array:

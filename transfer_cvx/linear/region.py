@@ -36,7 +36,7 @@ def into_region(
         return point
     # Weights that may not be precisions enlarge the target's set, and so must enlarge this too.
     effect = max(fit.worst_effect, min(fit.weight_effect, target.bound / target.core))
-    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise * effect / fit.count)
+    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise.variance * effect / fit.count)
     return keep_near_source(point, target, source, radius, fit.first_slope)
 
 

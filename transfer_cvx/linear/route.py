@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.sample import Sample
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.linear.settings import Settings
 
 FEATURES = (30, 60)
@@ -20,12 +20,12 @@ CHEAP_FEATURES = 200
 class Route:
     """The wide rule's `wide_share` of the estimate, and whether confidence sets are formed.
 
-    `lacks_rows` marks a problem that the wide rule would take, had no domain come as moments.
+    Unless it `weighs` the sources by the default rule, the answer is the paper's.
     """
 
     wide_share: float = 0.0
     forms_sets: bool = True
-    lacks_rows: bool = False
+    weighs: bool = True
 
     @property
     def name(self) -> str:
@@ -35,16 +35,13 @@ class Route:
 
 
 def choose_route(domains: Domains, settings: Settings) -> Route:
-    if settings.method != "auto" or domains.models or domains.target is None:
-        return Route()
+    if settings.method != "auto" or domains.target is None:
+        return Route(weighs=False)
     d, rows = domains.n_features, sum(domain.count for domain in domains.every)
     share = wide_share(rows if domains.sources else LONE_ROWS * rows, d)
-    if share == 0:
-        return Route()
-    if not all(isinstance(domain, Sample) for domain in domains.every):
-        return Route(lacks_rows=True)
     vacuous = d >= max(domains.target.count, CHEAP_FEATURES)
-    return Route(share, forms_sets=not (share == 1 and vacuous))
+    helped = domains.sources or domains.models or isinstance(settings.outcome, Likelihood)
+    return Route(share, not (share == 1 and vacuous), bool(share or helped))
 
 
 def wide_share(rows: int, n_features: int) -> float:

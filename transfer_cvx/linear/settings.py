@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from transfer_cvx._options import Calibration, Method, SolverName, check_choice, check_tau
+from transfer_cvx.data.outcome import Outcome, outcome_named
 from transfer_cvx.linear.calibration import PaperConstants
 
 
@@ -32,6 +33,10 @@ class Settings:
         check_choice("solver", self.solver, get_args(SolverName))
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         check_choice("log_y", self.log_y, (True, False))
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_named(self.family, self.log_y)
 
     @property
     def calibration_name(self) -> str:

@@ -78,7 +78,7 @@ class Sources:
         seen = within.root[1:, 1:] @ total.inverse[1:, 1:]
         inverse = factor(np.eye(len(seen)) * (1 + 1e-6) - seen @ seen.T).inverse
         gap = within.root[1:, 1:].dot(total.slopes - within.slopes) @ inverse
-        statistic = gap.dot(gap) * within.effective_count / within.noise
+        statistic = gap.dot(gap) * within.effective_count / within.noise.variance
         bent = statistic > chdtri(min(len(seen), len(self.sites.domains) - 1), FALSE_ALARM)
         return (within, True) if bent else (total, False)
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.outcome import outcome_named
 from transfer_cvx.linear.account import Account, Measured, Slopes
-from transfer_cvx.linear.certificate import LACKS_ROWS, USED, Certificate
+from transfer_cvx.linear.certificate import USED, Certificate
 from transfer_cvx.linear.differences import Differences
 from transfer_cvx.linear.display import Paragraph, Shown, TextTable, figure
 from transfer_cvx.linear.fit import Fit
@@ -26,7 +27,6 @@ UNREADABLE = 10.0
 NAMED = 5
 # Expected errors that are closer than this share are too close to tell apart.
 CLEAR_GAIN = 0.05
-RATIOS = {"binomial": "odds ratio", "poisson": "rate ratio"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class FitSummary:
                 "it suits the target, so there is no expected error and there are no intervals."
             ]
         outcome = "probabilities" if certificate.family == "binomial" else self.y
-        lines = [
+        return [
             f"Expected error of {outcome} on new target rows: "
             f"{figure(account.expected_error)} (root mean square).",
             *self._without_source(account),
@@ -106,7 +106,6 @@ class FitSummary:
             *certificate.discount(),
             *[SUGGESTION] * self.fit.suggests_log,
         ]
-        return lines + [LACKS_ROWS.strip()] * certificate.guarantee.endswith(LACKS_ROWS)
 
     def table(self, detail: bool = False) -> list[tuple[str, ...]]:
         """A row of headings, then the drivers or, in `detail`, every coefficient."""
@@ -125,8 +124,8 @@ class FitSummary:
         if self.account and self.account.source:
             columns.append((self._source, self.account.source.coef))
         steps = np.ones(len(fit.coef))
-        if ratio := RATIOS.get(family):
-            steps = _steps(fit)
+        if ratio := fit.outcome.ratio:
+            steps = readable_steps(fit.coef, fit.frame.y_unit / fit.frame.slope_unit)
             columns = _as_ratios([(heading, steps * values) for heading, values in columns], ratio)
         if fit.log_scale:
             columns = [
@@ -233,8 +232,8 @@ class FitSummary:
         return [f"How the target differs from the {self._source}:", *(f"- {p}" for p in parts)]
 
     def _level(self, gap: float) -> str:
-        if (family := self.certificate.family) in RATIOS:
-            what = "the odds are" if family == "binomial" else "the rate is"
+        if ratio := self.fit.outcome.ratio:
+            what = "the odds are" if ratio == "odds ratio" else "the rate is"
             return f"{what} about {figure(_exp(np.array(gap)).item())} times as high"
         if self.fit.log_scale:
             change = figure(100 * abs(_exp(np.array(gap)).item() - 1), 2)
@@ -261,7 +260,7 @@ def coefficient_table(
     """Headings, the intercept and every coefficient; under a likelihood, their ratios too."""
     columns = _columns(coef, intervals, level)
     digits = [6, 4, 4][: len(columns)]
-    if ratio := RATIOS.get(family):
+    if ratio := outcome_named(family).ratio:
         digits += [6] * len(columns)
         columns += _as_ratios(columns, ratio)
     cells = [[f"{v:.{n}g}" for v in values] for (_, values), n in zip(columns, digits, strict=True)]
@@ -293,10 +292,10 @@ def _columns(coef: Array, intervals: Array | None, level: float) -> list[tuple[s
     ]
 
 
-def _steps(fit: Fit) -> Array:
+def readable_steps(coef: Array, spread: Array) -> Array:
     """For each feature 1 or, if that ratio is unreadable, the power of 10 below its spread."""
-    spread = fit.frame.y_unit / fit.frame.slope_unit
-    unreadable = np.maximum(spread, np.where(spread < 0.1, abs(fit.coef), 0)) >= UNREADABLE
+    spread = np.where(spread > 0, spread, 1.0)
+    unreadable = np.maximum(spread, np.where(spread < 0.1, abs(coef), 0)) >= UNREADABLE
     return np.where(unreadable, 10 ** np.floor(np.log10(spread)), 1.0)
 
 

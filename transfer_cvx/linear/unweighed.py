@@ -24,7 +24,7 @@ class Unweighed:
             return Posterior(
                 target.center,
                 target.covariance,
-                target.noise * target.row_noise,
+                target.noise.variance * target.row_noise,
                 target.dof,
                 np.zeros(0),
             )

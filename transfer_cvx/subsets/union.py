@@ -22,8 +22,8 @@ from transfer_cvx.geometry.algorithms import WIDENING, Choice, Overlap, choose
 from transfer_cvx.geometry.programs import LinearSet
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.noise import judged
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.residuals import judged
 from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.subsets.scores import SubsetScores, forecast

@@ -9,7 +9,6 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.ranges import likely_range, union
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.groups.fit import GroupFit
 
 # A number is far if it passes the range that was seen by MARGIN + SLACK_ROWS / rows of its width.
 MARGIN, SLACK_ROWS = 0.5, 20.0
@@ -23,12 +22,9 @@ class Limits:
     high: Array
 
     @classmethod
-    def of(cls, fit: Fit | GroupFit, encoding: Encoding) -> "Limits":
-        if isinstance(fit, GroupFit):
-            ranges, rows = fit.ranges, float(fit.rows.sum())
-        else:
-            rows = fit.certified.target_rows + sum(s.rows for s in fit.certified.sources)
-            ranges = _from_sets(fit, rows) if fit.ranges is None else fit.ranges
+    def of(cls, fit: Fit, encoding: Encoding) -> "Limits":
+        rows = fit.certified.target_rows + sum(s.rows for s in fit.certified.sources)
+        ranges = _from_sets(fit, rows) if fit.ranges is None else fit.ranges
         at = {term.column: k for k, term in enumerate(encoding.terms) if term.level is None}
         ends = np.full((2, len(encoding.columns.numbers)), np.nan)
         for k, name in enumerate(encoding.columns.numbers):

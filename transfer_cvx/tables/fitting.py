@@ -10,7 +10,7 @@ from transfer_cvx.data.domains import Domains, named_sources
 from transfer_cvx.data.published import Published
 from transfer_cvx.linear import pipeline
 from transfer_cvx.linear.fit import COLUMN, Fit
-from transfer_cvx.linear.groups import GroupFit, fit_groups
+from transfer_cvx.linear.groups import fit_groups
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.tables.study import Study
 
@@ -37,14 +37,17 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     )
 
 
-def fit_every_domain(study: Study, tau: float) -> GroupFit:
-    """The fit of `GroupTransferRegressor(tau=tau)`."""
+def fit_every_domain(study: Study, tau: float) -> Fit:
+    """The fit of the family's estimator for every group."""
     groups = named_sources({name: domain.data for name, domain in study.domains.items()})
-    result = fit_groups(groups, Settings(tau=tau))
+    result = fit_groups(groups, Settings(tau=tau, family=study.family, log_y=study.log_y))
+    assert result.groups is not None
     return replace(
         result,
         feature_names=study.encoding.names,
         encoding=study.encoding,
-        domain_column=study.domain,
+        classes=study.classes,
+        exposure=study.exposure,
+        groups=replace(result.groups, domain_column=study.domain),
         ranges=study.ranges,
     )

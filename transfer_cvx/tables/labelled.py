@@ -15,7 +15,7 @@ from transfer_cvx.tables.files.batches import Batch, batches
 from transfer_cvx.tables.files.table import Progress, Table
 from transfer_cvx.tables.files.times import Times
 from transfer_cvx.tables.files.totals import COLUMNS, Totals
-from transfer_cvx.tables.outcome import Outcome, read_exposures
+from transfer_cvx.tables.response import Response, read_exposures
 
 LISTED = 10
 
@@ -32,14 +32,14 @@ def labelled(
     tables: Iterable[Table],
     columns: Columns,
     roles: Roles,
-    outcome: Outcome,
+    response: Response,
     times: Times | None,
     progress: Progress,
     findings: Findings | None = None,
 ) -> Iterator[tuple[Batch, Rows]]:
     """The rows, in order, of the parts of one table. Their X is `Cells`."""
     weight, exposure, grouped = roles.weight, roles.exposure, None
-    y = [] if outcome.family == "binomial" else [roles.y]
+    y = [] if response.family == "binomial" else [roles.y]
     numbers = [*columns.numbers, *y, *filter(None, [weight, exposure])]
     findings = findings or Findings()
     watched = np.argsort(columns.numbers)[: COLUMNS - 1]
@@ -57,7 +57,7 @@ def labelled(
                 check_limit(len(columns.numbers))
             weights = _weights(batch, weight) if weight else None
             groups = batch.text(str(columns.group)) if grouped else None
-            rows = Rows(batch.cells(columns), outcome.read(batch), weights, groups)
+            rows = Rows(batch.cells(columns), response.read(batch), weights, groups)
             if exposure:
                 rows = rows._replace(exposure=read_exposures(batch, exposure, usable(rows)))
             watch = [rows.y, *(rows.X.numbers[:, at] for at in watched)]

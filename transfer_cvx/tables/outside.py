@@ -9,20 +9,18 @@ from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import beside
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import GAUSSIAN, Likelihood, Outcome
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.files.batches import Batch
 
 
-def linear_predictors(batch: Batch, names: Sequence[str], family: Family | None) -> Array:
+def linear_predictors(batch: Batch, names: Sequence[str], family: Outcome) -> Array:
     """The columns on the scale of the linear predictor, with NaN where they are blank."""
     values = batch.numbers(names)
-    if family is None:
-        return values
-    if (wrong := (values < 0) | (values > family.most)).any():
+    if isinstance(family, Likelihood) and (wrong := (values < 0) | (values > family.most)).any():
         row, at = np.argwhere(wrong)[0].tolist()
-        kind = "an expected count" if family.dispersed else "a probability"
+        kind = "a probability" if family.most == 1 else "an expected count"
         raise batch.error(names[at], row, f"is not {kind}; give predictions on y's own scale")
     return family.linear_predictor(values)
 
@@ -36,7 +34,7 @@ class Outside:
     """
 
     names: tuple[str, ...] = ()
-    family: Family | None = None
+    family: Outcome = GAUSSIAN
     _target: list[Array] = field(default_factory=list)
     _sums: Any = 0.0
     _counts: Any = 0

@@ -6,8 +6,8 @@ from dataclasses import replace
 from transfer_cvx.data.cells import Cells
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.moments import Moments, Work, Worked, merge, streamed
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Rows, Sample, take_rows
 from transfer_cvx.tables.features.domain import EncodedDomain, usable
 
@@ -16,7 +16,7 @@ Reread = Callable[[Collection[str]], Iterator[tuple[str, Rows]]]
 
 
 def expanded(
-    domains: Mapping[str, EncodedDomain], encoding: Encoding, family: Family, reread: Reread
+    domains: Mapping[str, EncodedDomain], encoding: Encoding, family: Likelihood, reread: Reread
 ) -> dict[str, EncodedDomain]:
     """The domains that were reduced as they were read, as the moments of their working rows."""
 

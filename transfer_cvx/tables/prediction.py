@@ -1,6 +1,6 @@
 """A saved model applied to a table, a batch at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.containers import spans
 from transfer_cvx.data.encoding import Encoding
-from transfer_cvx.data.family import POISSON
-from transfer_cvx.data.sites import Places
-from transfer_cvx.linear.groups.fit import GroupFit
+from transfer_cvx.data.outcome import BINOMIAL, POISSON
 from transfer_cvx.tables.far import Limits
 from transfer_cvx.tables.files.batches import Batch, batches
 from transfer_cvx.tables.files.output import FilePath
@@ -74,8 +72,8 @@ class TablePredictor:
         self.encoding = self.result.encoding or Encoding("", tuple(map(Term, names)), unknown)
         self._limits = Limits.of(self.result, self.encoding)
         self.domain, self._places = domain, {}
-        if isinstance(self.result, GroupFit):
-            self.domain, labels = domain or self.result.domain_column, self.result.labels
+        if groups := self.result.groups:
+            self.domain, labels = domain or groups.domain_column, groups.labels
             if self.domain is None and len(labels) > 1:
                 raise ValueError(
                     f"{path} has a fit for each domain; name their column with --domain"
@@ -89,25 +87,29 @@ class TablePredictor:
                 )
         elif domain is not None:
             raise ValueError(f"{path} is a model of one target; leave out --domain")
-        single = None if isinstance(self.result, GroupFit) else self.result
-        self._family, self._classes = (single.family, single.classes) if single else (None, None)
-        self.outside = list(single.predictor_columns.values()) if single else []
-        if single and len(self.outside) < len(single.predictors):
+        fit = self.result
+        self._family, self._classes = fit.outcome, fit.classes
+        self.outside = list(fit.predictor_columns.values())
+        if len(self.outside) < len(fit.predictors):
             raise ValueError(
                 f"{path} adjusts the predictions of another model, which a file cannot hold; in "
                 "Python, use load_model(path, source_model=...), or put those predictions in a "
                 "column and fit with --source-prediction"
             )
-        self.exposure = exposure or (single.exposure if single else None)
-        if self.exposure and self._family is not POISSON:
+        self.exposure = exposure or fit.exposure
+        if self.exposure and self._family != POISSON:
             raise ValueError(f"{path} is not a Poisson model; leave out --exposure")
 
     @property
     def meaning(self) -> str | None:
         """What a likelihood's predictions are, in words."""
-        if self._family is POISSON:
+        if self._family == POISSON:
             return "expected counts" if self.exposure else "expected counts at an exposure of 1"
-        return f"the probability of {(self._classes or (0, 1))[1]!r}" if self._family else None
+        return (
+            f"the probability of {(self._classes or (0, 1))[1]!r}"
+            if self._family == BINOMIAL
+            else None
+        )
 
     def open(self, path: Path, options: ReadOptions) -> Table:
         wanted = [
@@ -192,19 +194,17 @@ class TablePredictor:
 
     def _own_means(self, places: Places) -> Array | None:
         """A missing number is its own domain's mean, as it was in the fit."""
-        if self.fills_gaps and isinstance(self.result, GroupFit):
-            return self.result.beliefs.origins[places]
+        if self.fills_gaps and self.result.groups:
+            return self.result.frame.origin[places, :-1]
         return None
 
     def _predict(self, X: Array, places: Places, level: float | None) -> Array:
         values = np.full((len(X), 1 if level is None else 3), np.nan)
         known = slice(None) if self.fills_gaps and not self.outside else ~np.isnan(X).any(axis=1)
-        predict: Callable[..., Array] = self.result.predict
-        interval: Callable[..., Array] = self.result.predict_interval
-        rows = (X[known], places[known]) if isinstance(self.result, GroupFit) else (X[known],)
-        values[known, 0] = predict(*rows)
+        at = places[known] if self.result.groups else None
+        values[known, 0] = self.result.predict(X[known], places=at)
         if level is not None:
-            values[known, 1:] = interval(*rows, level)
+            values[known, 1:] = self.result.predict_interval(X[known], level, places=at)
         return values
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, Columns, Term, meaning
 from transfer_cvx.data.encoding import Encoding, columns_of
-from transfer_cvx.data.family import family_named
 from transfer_cvx.data.labels import MAX_DOMAINS
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import Likelihood, outcome_named
 from transfer_cvx.data.ranges import ranges_of, union
 from transfer_cvx.data.sample import Rows, take_rows
 from transfer_cvx.tables.features.alignment import (
@@ -34,9 +34,9 @@ from transfer_cvx.tables.files.table import Progress, ReadOptions, Table, find_f
 from transfer_cvx.tables.files.text import fold, label, label_order, suggest
 from transfer_cvx.tables.files.times import Times
 from transfer_cvx.tables.labelled import Findings, labelled
-from transfer_cvx.tables.outcome import Outcome
 from transfer_cvx.tables.outside import Outside
 from transfer_cvx.tables.passes import Reread, expanded
+from transfer_cvx.tables.response import Response
 from transfer_cvx.tables.saved.saving import read_summary
 from transfer_cvx.tables.saved.schema import Summary
 from transfer_cvx.tables.source_models import SourceModel, is_document
@@ -67,22 +67,22 @@ class Reader:
         tables = {name: self._open(paths[0]) for name, paths in files.items() if name not in shared}
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
-        outcome = Outcome.of(list(tables.values()), self.roles)
-        outside = Outside(self.roles.predictions, family_named(outcome.family))
+        response = Response.of(list(tables.values()), self.roles)
+        outside = Outside(self.roles.predictions, outcome_named(response.family))
         domains: dict[str, EncodedDomain] = {}
         times = self._times([path for name in tables for path in files[name]])
         for name, table in tables.items():
-            tally = self._tally(columns, outcome, name == target)
+            tally = self._tally(columns, response, name == target)
             read = sum(domain.counts.rows for domain in domains.values())
-            for batch, rows in self._labelled(table, files[name], columns, outcome, times):
+            for batch, rows in self._labelled(table, files[name], columns, response, times):
                 tally.add(rows, read)
                 outside.add(batch, usable(rows), name == target)
             domains[name] = self._finish(tally, name)
         for name, summary in summaries.items():
-            outcome.admit(summary, name)
+            response.admit(summary, name)
             domains[name] = _adopt(summary, columns, name)
-        reread = partial(self._reread, files, columns, outcome)
-        study = self._study(domains, target, columns, outcome, tables[target], reread)
+        reread = partial(self._reread, files, columns, response)
+        study = self._study(domains, target, columns, response, tables[target], reread)
         unread = [d for name in summaries if isinstance(d := study.domains[name].data, Moments)]
         if unread:
             study = replace(study, ranges=union([study.ranges, ranges_of(unread)]))
@@ -97,17 +97,12 @@ class Reader:
         first, domain = self._open(paths[0]), str(self.roles.domain)
         wanted = None if target_label is None else label(target_label)
         columns = self._choose([first], {})
-        outcome = Outcome.of([first], self.roles)
-        if wanted is None and outcome.family != "gaussian":
-            raise ValueError(
-                f"--every-domain fits least squares only, but {self.roles.y!r} is taken as "
-                f"{outcome.family}; give --target-label to fit one domain"
-            )
+        response = Response.of([first], self.roles)
         tallies: dict[str, Tally] = {}
-        outside = Outside(self.roles.predictions, family_named(outcome.family))
+        outside = Outside(self.roles.predictions, outcome_named(response.family))
         unplaced = 0
         spelt = {} if wanted is None else {meaning(wanted): wanted}
-        for batch, every in self._labelled(first, paths, columns, outcome, self._times(paths)):
+        for batch, every in self._labelled(first, paths, columns, response, self._times(paths)):
             parts = _by_domain(batch, domain, spelt)
             if len(tallies.keys() | parts) > MAX_DOMAINS:
                 raise ValueError(f"column {domain!r} has over {MAX_DOMAINS:,} domains; merge some")
@@ -122,7 +117,7 @@ class Reader:
                     continue
                 if level not in tallies:
                     is_target = wanted in (level, None)
-                    tallies[level] = self._tally(columns, outcome, is_target, wanted is None)
+                    tallies[level] = self._tally(columns, response, is_target, wanted is None)
                 tallies[level].add(take_rows(every, rows), read - tallies[level].rows)
         if tallies and wanted is not None and wanted not in tallies:
             raise ValueError(
@@ -136,12 +131,12 @@ class Reader:
         unplaced += sum(tally.skipped for tally in tallies.values() if not tally.rows)
 
         def reread(levels: Collection[str]) -> Iterator[tuple[str, Rows]]:
-            for batch, every in self._again(paths, columns, outcome):
+            for batch, every in self._again(paths, columns, response):
                 for level, rows in _by_domain(batch, domain, spelt).items():
                     if level in levels:
                         yield level, take_rows(every, rows)
 
-        study = self._study(domains, wanted, columns, outcome, first, reread)
+        study = self._study(domains, wanted, columns, response, first, reread)
         return replace(
             study, without_domain=unplaced, domain=first.spelling(domain), outside=outside
         )
@@ -154,9 +149,9 @@ class Reader:
         first = self._open(paths[0])
         columns = self._choose([first], {})
         check_limit(len(columns.numbers))
-        outcome = Outcome.of([first], self.roles)
+        response = Response.of([first], self.roles)
         tally = Tally(columns, is_target=False, missing=self.options.missing)
-        for _, rows in self._labelled(first, paths, columns, outcome, self._times(paths)):
+        for _, rows in self._labelled(first, paths, columns, response, self._times(paths)):
             tally.add(rows, 0)
         domain = self._finish(tally, " ".join(names))
         check_limit(len(domain.terms))
@@ -168,15 +163,15 @@ class Reader:
         domain = domain.over(sorted(terms, key=lambda term: term.name))
         # A fit drops the constant columns and one baseline of each category.
         domain = domain.thinned(int(domain.varies().sum()) - len(columns.categories))
-        response = first.spelling(self.roles.y)
-        encoding = Encoding(response, domain.terms, domain.mean, by_meaning=False)
-        reread = partial(self._reread, {"": paths}, columns, outcome)
-        domain = _completed({"": domain}, encoding, outcome, reread)[""]
-        moments = domain.moments(outcome.family, outcome.log_y)
+        y = first.spelling(self.roles.y)
+        encoding = Encoding(y, domain.terms, domain.mean, by_meaning=False)
+        reread = partial(self._reread, {"": paths}, columns, response)
+        domain = _completed({"": domain}, encoding, response, reread)[""]
+        moments = domain.moments(response.family, response.log_y)
         summary = Summary(
-            moments, response, domain.terms, domain.counts, outcome.classes, outcome.exposure
+            moments, y, domain.terms, domain.counts, response.classes, response.exposure
         )
-        return summary, columns.left_out | empty, outcome.zero_or_one
+        return summary, columns.left_out | empty, response.zero_or_one
 
     @property
     def _inherited(self) -> list[Inherited]:
@@ -210,39 +205,39 @@ class Reader:
         first: Table,
         paths: Sequence[Path],
         columns: Columns,
-        outcome: Outcome,
+        response: Response,
         times: Times | None,
     ) -> Iterator[tuple[Batch, Rows]]:
         tables = chain([first], map(self._open, paths[1:]))
-        read = labelled(tables, columns, self.roles, outcome, times, self.progress, self.findings)
+        read = labelled(tables, columns, self.roles, response, times, self.progress, self.findings)
         for batch, rows in read:
             used = usable(rows)
             numbers = rows.X.numbers if used.all() else rows.X.numbers[used]
             ends = np.array([end.reduce(numbers, initial=np.nan) for end in (np.fmin, np.fmax)])
             self._ranges[:] = [union([*self._ranges, ends])]
-            yield batch, outcome.on_scale(batch, rows, used)
+            yield batch, response.on_scale(batch, rows, used)
 
     def _again(
-        self, paths: Sequence[Path], columns: Columns, outcome: Outcome
+        self, paths: Sequence[Path], columns: Columns, response: Response
     ) -> Iterator[tuple[Batch, Rows]]:
         """A further pass, which needs no groups or times, and adds nothing to the findings."""
         tables, columns = map(self._open, paths), replace(columns, group=None)
-        return labelled(tables, columns, self.roles, outcome.in_order(), None, self.progress)
+        return labelled(tables, columns, self.roles, response.in_order(), None, self.progress)
 
     def _reread(
         self,
         files: Mapping[str, Sequence[Path]],
         columns: Columns,
-        outcome: Outcome,
+        response: Response,
         names: Collection[str],
     ) -> Iterator[tuple[str, Rows]]:
         for name in names:
-            yield from ((name, rows) for _, rows in self._again(files[name], columns, outcome))
+            yield from ((name, rows) for _, rows in self._again(files[name], columns, response))
 
     def _tally(
-        self, columns: Columns, outcome: Outcome, is_target: bool, all_targets: bool = False
+        self, columns: Columns, response: Response, is_target: bool, all_targets: bool = False
     ) -> Tally:
-        likelihood, keeps_target = outcome.family != "gaussian", bool(self.roles.predictions)
+        likelihood, keeps_target = response.family != "gaussian", bool(self.roles.predictions)
         return Tally(
             columns, is_target, self.options.missing, all_targets, likelihood, keeps_target
         )
@@ -258,7 +253,7 @@ class Reader:
         domains: dict[str, EncodedDomain],
         target: str | None,
         columns: Columns,
-        outcome: Outcome,
+        response: Response,
         first: Table,
         reread: Reread,
     ) -> Study:
@@ -270,14 +265,14 @@ class Reader:
             first.spelling(self.roles.y), order, domains, target, chosen, self._inherited
         )
         for name, model in self.models.items():
-            model.check_outcome(name, outcome.family, outcome.classes, outcome.log_y)
+            model.check_outcome(name, response.family, response.classes, response.log_y)
         if target is not None:
             domains[target] = refilled(domains[target], encoding)
         terms = encoding.terms
         aligned = {
             name: domains.pop(name).over(terms).thinned(len(terms)) for name in list(domains)
         }
-        aligned = _completed(aligned, encoding, outcome, reread)
+        aligned = _completed(aligned, encoding, response, reread)
         if target is not None:
             aligned[target] = aligned[target].dense()
         unnamed = dict.fromkeys(first.unnamed, "no name in the header")
@@ -290,24 +285,24 @@ class Reader:
             ranges=np.transpose([seen.get(term, [np.nan, np.nan]) for term in terms]),
             group=columns.group,
             time=self.roles.time and first.spelling(self.roles.time),
-            log_y=outcome.log_y,
+            log_y=response.log_y,
             notes=dict(self.findings.notes),
             merged=merged_spellings(self.findings.spellings, encoding),
-            family=outcome.family,
-            classes=outcome.classes,
+            family=response.family,
+            classes=response.classes,
             exposure=self.roles.exposure and first.spelling(self.roles.exposure),
-            zero_or_one=outcome.zero_or_one,
+            zero_or_one=response.zero_or_one,
             models={name: model.over(encoding) for name, model in self.models.items()},
         )
 
 
 def _completed(
-    domains: dict[str, EncodedDomain], encoding: Encoding, outcome: Outcome, reread: Reread
+    domains: dict[str, EncodedDomain], encoding: Encoding, response: Response, reread: Reread
 ) -> dict[str, EncodedDomain]:
     """The domains as a fit takes them: as rows, or as the judged moments of their family."""
-    if (family := family_named(outcome.family)) is None:
-        return {name: domain.judged(outcome.log_y) for name, domain in domains.items()}
-    if outcome.is_reversed:
+    if not isinstance(family := outcome_named(response.family), Likelihood):
+        return {name: domain.judged(response.log_y) for name, domain in domains.items()}
+    if response.is_reversed:
         domains = {name: domain.reversed() for name, domain in domains.items()}
     return domains | expanded(domains, encoding, family, reread)
 

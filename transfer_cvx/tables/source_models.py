@@ -70,7 +70,7 @@ def read_source_model(path: Path, options: ReadOptions) -> SourceModel:
         given = _coefficients(Table(path, HEADINGS, ReadOptions(encoding=options.encoding)))
         return SourceModel(Inherited(given.names or ()), given.published())
     fit, _ = read_model(path)
-    if not isinstance(fit, Fit) or fit.predictors:
+    if fit.groups or fit.predictors:
         raise ValueError(
             f"{path} is not one linear model of the columns; add its predictions to the table "
             "with predict, and give their column to --source-prediction"

@@ -6,8 +6,8 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.encoding import Encoding
 from transfer_cvx.data.published import Published
 from transfer_cvx.tables.features.domain import EncodedDomain
-from transfer_cvx.tables.outcome import Classes
 from transfer_cvx.tables.outside import Outside
+from transfer_cvx.tables.response import Classes
 
 
 @dataclass(frozen=True)

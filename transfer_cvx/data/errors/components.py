@@ -1,10 +1,11 @@
-"""Rotations of the rows after which errors are independent, though of unequal variances.
+"""The covariances that errors may have: within groups, over time, or as a power of the weights.
 
-Group means and contrasts do that for groups, and the cosine transform very nearly does for a
-stationary series. Each kind of structure offers a grid of variances for its components, the first
-row of which is that of independent rows.
+Each is diagonal after one rotation of the rows. Group means and contrasts are that for groups, and
+the cosine transform very nearly is for a stationary series. Each kind of structure offers a grid of
+variances for its components, the first row of which is that of independent rows.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.labels import group_codes
+from transfer_cvx.data.sample import Sample
 
 # The share of the noise variance that dependent rows have in common.
 SHARES = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96, 0.995])
@@ -35,41 +38,96 @@ class Components(NamedTuple):
     variances: Array
 
 
-def of_groups(values: Array, groups: Codes) -> Components:
-    """Errors of correlation a within a group:  var(sum / sqrt(m)) = 1 - a + a m,  for m rows."""
-    sums, sizes = scaled_sums(values, groups)
-    distinct, band = np.unique(sizes, return_inverse=True)
-    common = SHARES[:, None] * distinct
-    return _with_contrasts(values, groups, sums, sums, band, SHARES, common)
+@dataclass(frozen=True)
+class ErrorModel:
+    """A grid of covariances S for the errors of rows that have these `codes`.
 
-
-def of_series(values: Array, times: Codes, lengths: Codes | None = None) -> Components:
-    """Errors of correlation  a phi^k  at k steps apart, with m rows to a step on average:
-
-    var(component at frequency f) = 1 - a + a m (1 - phi^2) / (1 - 2 phi cos f + phi^2)
-
-    With `lengths`, the times run through independent series of those lengths, one after another.
+    Rows of one code err alike. With `lengths`, the codes are the steps of independent series of
+    those lengths, one after another. The sum over each code, or each frequency of those sums, has
+    the variance `variances[:, band]`, and contrasts within a code that of the last band.
     """
-    from scipy.fft import dct  # only dependent rows wait for this import
 
-    sums, sizes = scaled_sums(values, times)
-    if lengths is None:
-        lengths = np.diff([*range(0, len(sums), LONGEST), len(sums)])
-    steps = np.arange(lengths.max())
-    phi = PERSISTENCES[:, None]
-    density = 1 / (1 - 2 * phi * np.cos(np.pi * np.maximum(steps, 0.5) / len(steps)) + phi**2)
-    density /= density.mean(axis=1, keepdims=True)
-    octaves = np.floor(BANDS_PER_OCTAVE * np.log2(1 + steps))
-    _, starts, band, widths = np.unique(octaves, True, True, True)
-    density = np.add.reduceat(density, starts, axis=1) / widths
-    common = (SHARES[:, None, None] * density * sizes.mean()).reshape(-1, len(starts))
-    rotated, bands = np.empty_like(sums), np.empty(len(sums), np.intp)
-    for length in np.unique(lengths):
-        at = lengths.cumsum()[lengths == length, None] - length + steps[:length]
-        rotated[at] = dct(sums[at], axis=1, norm="ortho")
+    cause: str
+    codes: Codes
+    band: Codes
+    variances: Array
+    lengths: Codes | None = None
+
+    @classmethod
+    def of_groups(cls, cause: str, groups: Codes) -> "ErrorModel":
+        """Correlation a within a group:  var(sum / sqrt(m)) = 1 - a + a m,  for m rows."""
+        distinct, band = np.unique(np.bincount(groups), return_inverse=True)
+        return cls(cause, groups, band, _variances(SHARES, SHARES[:, None] * distinct))
+
+    @classmethod
+    def of_series(cls, cause: str, times: Codes, lengths: Codes | None = None) -> "ErrorModel":
+        """Correlation  a phi^k  at k steps apart, with m rows to a step on average:
+
+        var(component at frequency f) = 1 - a + a m (1 - phi^2) / (1 - 2 phi cos f + phi^2)
+        """
+        count = times.max() + 1
+        if lengths is None:
+            lengths = np.diff([*range(0, count, LONGEST), count])
+        steps, phi = np.arange(lengths.max()), PERSISTENCES[:, None]
+        density = 1 / (1 - 2 * phi * np.cos(np.pi * np.maximum(steps, 0.5) / len(steps)) + phi**2)
+        density /= density.mean(axis=1, keepdims=True)
+        octaves = np.floor(BANDS_PER_OCTAVE * np.log2(1 + steps))
+        _, starts, band, widths = np.unique(octaves, True, True, True)
+        density = np.add.reduceat(density, starts, axis=1) / widths
+        common = (SHARES[:, None, None] * density * len(times) / count).reshape(-1, len(starts))
         # The same frequencies, counted in the steps of the longest series.
-        bands[at] = band[(np.maximum(steps[:length], 0.5) * len(steps) / length).astype(np.intp)]
-    return _with_contrasts(values, times, sums, rotated, bands, SHARES.repeat(len(phi)), common)
+        step = np.arange(count) - np.repeat(lengths.cumsum() - lengths, lengths)
+        frequency = np.maximum(step, 0.5) * len(steps) / np.repeat(lengths, lengths)
+        variances = _variances(SHARES.repeat(len(phi)), common)
+        return cls(cause, times, band[frequency.astype(np.intp)], variances, lengths)
+
+    @classmethod
+    def stated(cls, rows: Sample) -> "dict[str, ErrorModel]":
+        """By name, the models that the groups and times of rows that have been read allow."""
+        found, groups = {}, None if rows.group is None else group_codes(rows.group)
+        if groups is not None:
+            found["groups"] = cls.of_groups("groups", groups)
+        if rows.time is not None:
+            times = np.unique(rows.time, return_inverse=True)[1]
+            found["series"] = cls.of_series("times", times)
+            if groups is not None and groups.any():  # each group's own series
+                cells, panel = np.unique(groups * rows.count + times, return_inverse=True)
+                found["panel"] = cls.of_series("groups", panel, np.bincount(cells // rows.count))
+        # What all the rows have in common is the domain's own level.
+        return {name: model for name, model in found.items() if model.codes.any()}
+
+    def components(self, values: Array) -> Components:
+        """The rotated sums, then in a last band each row less the mean of those with its code."""
+        sums, sizes = scaled_sums(values, self.codes)
+        tied = sizes[self.codes] > 1
+        codes = self.codes[tied]
+        contrasts = values[tied] - sums[codes] / np.sqrt(sizes[codes, None])
+        return Components(
+            np.vstack([self._transformed(sums, 2), contrasts]),
+            np.append(np.ones(len(sums)), 1 - 1 / sizes[codes]),
+            np.append(self.band, np.full(len(codes), self.variances.shape[1] - 1)),
+            self.variances,
+        )
+
+    def power(self, values: Array, point: int, exponent: float) -> Array:
+        """S^exponent values,  at one `point` of the grid. The exponent -1/2 whitens."""
+        scales, columns = self.variances[point] ** exponent, values.reshape(len(values), -1)
+        sums, sizes = scaled_sums(columns, self.codes)
+        scaled = self._transformed(scales[self.band, None] * self._transformed(sums, 2), 3)
+        means = (scaled - scales[-1] * sums) / np.sqrt(sizes[:, None])
+        return (scales[-1] * columns + means[self.codes]).reshape(values.shape)
+
+    def _transformed(self, sums: Array, kind: int) -> Array:
+        """Each series' cosine transform of this `kind`: 2, or 3 which undoes that."""
+        if (lengths := self.lengths) is None:
+            return sums
+        from scipy.fft import dct  # only dependent rows wait for this import
+
+        transformed = np.empty_like(sums)
+        for length in np.unique(lengths):
+            at = lengths.cumsum()[lengths == length, None] - length + np.arange(length)
+            transformed[at] = dct(sums[at], kind, axis=1, norm="ortho")
+        return transformed
 
 
 def of_weights(values: Array, weight: Array) -> Components:
@@ -86,23 +144,7 @@ def scaled_sums(values: Array, codes: Codes) -> tuple[Array, Codes]:
     return summing @ values, sizes
 
 
-def _with_contrasts(
-    values: Array,
-    codes: Codes,
-    sums: Array,
-    rotated: Array,
-    band: Codes,
-    shares: Array,
-    common: Array,
-) -> Components:
-    """The `rotated` sums, then in a last band each row less the mean of those with its code."""
-    sizes = np.bincount(codes)[codes]
-    tied = sizes > 1
-    contrasts = values[tied] - sums[codes[tied]] / np.sqrt(sizes[tied, None])
+def _variances(shares: Array, common: Array) -> Array:
+    """The grid:  1 - a + common  for the sums and  1 - a  for contrasts, after independence."""
     variances = 1 - shares[:, None] + np.column_stack([common, np.zeros(len(shares))])
-    return Components(
-        np.vstack([rotated, contrasts]),
-        np.append(np.ones(len(rotated)), 1 - 1 / sizes[tied]),
-        np.append(band, np.full(len(contrasts), common.shape[1])),
-        np.vstack([np.ones(variances.shape[1]), variances]),
-    )
+    return np.vstack([np.ones(variances.shape[1]), variances])

@@ -4,16 +4,15 @@ With Q the design's orthonormal basis, least squares then errs with the covarian
 in place of sigma^2 I. That matrix is the design effect.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import components
-from transfer_cvx.data.errors.components import Codes, Components
+from transfer_cvx.data.errors.components import Codes, Components, ErrorModel
 from transfer_cvx.data.errors.likelihood import (
     by_band,
     log_likelihoods,
@@ -24,7 +23,6 @@ from transfer_cvx.data.errors.likelihood import (
 )
 from transfer_cvx.data.errors.order import copies, is_series
 from transfer_cvx.data.errors.residuals import Residuals
-from transfer_cvx.data.labels import group_codes
 from transfer_cvx.data.probe import RUN
 
 # Weights are precisions unless the residuals are against that by these log odds.
@@ -89,34 +87,22 @@ def discount(residuals: Residuals, expected: bool = False, drift: float = 0.0) -
 
 def _dependence(residuals: Residuals, expected: bool) -> Iterator[Discount]:
     rows = residuals.probe.rows
-    structures: list[tuple[str, Callable[[Array, Codes], Components], Codes]] = []
+    models = list(ErrorModel.stated(rows).values())
     if not rows.is_structured:
         if (originals := copies(residuals)) is not None:
-            structures.append(("copies", components.of_groups, originals))
+            models = [ErrorModel.of_groups("copies", originals)] if originals.any() else []
         elif is_series(residuals, expected):
-            structures.append(("order", components.of_series, np.arange(rows.count)))
-    groups = None if rows.group is None else group_codes(rows.group)
-    if groups is not None:
-        structures.append(("groups", components.of_groups, groups))
-    if rows.time is not None:
-        times = np.unique(rows.time, return_inverse=True)[1]
-        structures.append(("times", components.of_series, times))
-        if groups is not None and groups.any():  # each group's own series
-            cells, panel = np.unique(groups * rows.count + times, return_inverse=True)
-            lengths = np.bincount(cells // rows.count)
-            structures.append(("groups", partial(components.of_series, lengths=lengths), panel))
+            models = [ErrorModel.of_series("order", np.arange(rows.count))]
     # Rows drawn singly keep only this share of each row's dependent neighbours.
     neighbours = rows.count / residuals.probe.count if rows.is_structured else 1.0
-    for cause, rotate, codes in structures:
-        if codes.any():  # what all the rows have in common is the domain's own level
-            parts = rotate(np.column_stack([residuals.basis, residuals.errors]), codes)
-            scores = log_likelihoods(parts) + (log_strengths(parts) if expected else 0)
-            found = _discount(residuals, parts, scores, cause, neighbours)
-            if cause in IN_TIME:
-                found = replace(
-                    found, drift=_drift(residuals, codes, found.mean_effect, neighbours)
-                )
-            yield found
+    for model in models:
+        parts = model.components(np.column_stack([residuals.basis, residuals.errors]))
+        scores = log_likelihoods(parts) + (log_strengths(parts) if expected else 0)
+        found = _discount(residuals, parts, scores, model.cause, neighbours)
+        if model.cause in IN_TIME:
+            drift = _drift(residuals, model.codes, found.mean_effect, neighbours)
+            found = replace(found, drift=drift)
+        yield found
 
 
 def _drift(residuals: Residuals, times: Codes, modelled: float, neighbours: float) -> float:

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.family import Family
+from transfer_cvx.data.containers import as_dense, read_block
 from transfer_cvx.data.labels import group_codes
 from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.outcome import BINOMIAL, GAUSSIAN, Likelihood, Outcome
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.existing.predictor import Predictor
 from transfer_cvx.linear.frame import Frame
@@ -20,13 +21,12 @@ from transfer_cvx.linear.quadratic import Quadratic
 FOLDS, FEWEST_ROWS = 5, 20
 
 
-def cross_fit(
-    estimator: Any, source: Sample, raw: Any, family: Family | None
-) -> tuple[Predictor, Array]:
+def cross_fit(estimator: Any, source: Sample, raw: Any, family: Outcome) -> tuple[Predictor, Array]:
     """The mean of a model for each fold, and its predictions for all of `raw`.
 
     A source row is predicted by the one model that did not see it. For least squares the models
-    learn what a linear fit leaves, so that they add only the non-linear part.
+    learn what a linear fit leaves, so that they add only the non-linear part. An estimator that
+    refuses `raw`, for its text, gaps or sparseness, is given the encoded features.
     """
     if source.count < FEWEST_ROWS:
         raise ValueError(
@@ -34,24 +34,57 @@ def cross_fit(
             f"to fit it on. Fit it first, or give at least {FEWEST_ROWS} with sample_domain. "
             "In a parameter grid, FrozenEstimator(model) keeps a model fitted."
         )
+    try:
+        return _cross_fitted(estimator, source, raw, family, False)
+    except (TypeError, ValueError):  # only the estimator can tell what input it takes
+        if type(raw) is np.ndarray:
+            raise
+    features = as_dense(read_block(source.X, slice(None)))
+    return _cross_fitted(estimator, source, features, family, True)
+
+
+def _cross_fitted(
+    estimator: Any, source: Sample, X: Any, family: Outcome, encoded: bool
+) -> tuple[Predictor, Array]:
     index, rows = np.asarray(source.index), source.read_finite()
-    y, weight = rows.y if family else _residuals(rows), rows.weight
-    if rows.offset is not None:  # rates, weighted by their exposures
-        y, weight = y / np.exp(rows.offset), np.exp(rows.offset) * (1 if weight is None else weight)
-    folds, models, column = _folds(rows), [], np.zeros(len(source.y))
+    folds, (places, y, weight) = _folds(rows), _examples(rows, family, is_classifier(estimator))
+    family = family if isinstance(family, Likelihood) else GAUSSIAN  # residuals need no link
+    models, column = [], np.zeros(len(source.y))
     for fold in np.unique(folds):
-        seen, held = folds != fold, index[folds == fold]
+        seen, held = folds[places] != fold, index[folds == fold]
         weighted = weight is not None and has_fit_parameter(estimator, "sample_weight")
         options = {"sample_weight": weight[seen]} if weight is not None and weighted else {}
-        models.append(clone(estimator).fit(_safe_indexing(raw, index[seen]), y[seen], **options))
-        column[held] = Predictor(models[-1:], family)(_safe_indexing(raw, held))
-    predictor, others = Predictor(models, family), np.setdiff1d(np.arange(len(column)), index)
-    column[others] = predictor(_safe_indexing(raw, others))
-    return predictor, column
+        train = _safe_indexing(X, index[places[seen]])
+        models.append(clone(estimator).fit(train, y[seen], **options))
+        column[held] = Predictor(models[-1:], family)(_safe_indexing(X, held))
+    others = np.setdiff1d(np.arange(len(column)), index)
+    column[others] = Predictor(models, family)(_safe_indexing(X, others))
+    return Predictor(models, family, encoded=encoded), column
+
+
+def _examples(
+    rows: Sample, family: Outcome, classifies: bool
+) -> tuple[NDArray[np.intp], Array, Array | None]:
+    """The row behind each example, what the estimator is to learn there, and with what weight."""
+    places, weight = np.arange(rows.count), rows.weight
+    if not isinstance(family, Likelihood):
+        return places, _residuals(rows), weight
+    if rows.offset is not None:  # rates, weighted by their exposures
+        exposure: Array = np.exp(rows.offset)
+        return places, rows.y / exposure, exposure * (1 if weight is None else weight)
+    if rows.trials is None:
+        return places, rows.y, weight
+    if family != BINOMIAL or not classifies:
+        return places, rows.y, rows.loss_weight
+    counts = np.append(1 - rows.y, rows.y) * np.tile(rows.loss_weight, 2)  # failures, successes
+    kept = np.flatnonzero(counts)
+    return kept % rows.count, (kept >= rows.count).astype(float), counts[kept]
 
 
 def _residuals(rows: Sample) -> Array:
     """What a linear fit leaves; or what the mean does, if there are too few rows to fit one."""
+    if rows.count <= rows.n_features:
+        return rows.y - rows.relative_weight @ rows.y / rows.count
     moments = summarise([rows])[0]
     frame = Frame.around(moments, None, True)
     fit = Quadratic.of(moments, frame)

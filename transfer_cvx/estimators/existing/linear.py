@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.containers import read_block
-from transfer_cvx.data.family import BINOMIAL, Family
+from transfer_cvx.data.outcome import BINOMIAL, Outcome
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.existing.predictor import Predictor, event_place
@@ -23,30 +23,29 @@ def as_stated(
     model: Any,
     names: Sequence[str] | None,
     n_features: int,
-    family: Family | None,
-    log_y: bool = False,
+    family: Outcome,
 ) -> Published | None:
     """`model` in these columns, if it says itself that it is linear in them for this family."""
     if isinstance(model, Coefficients):
         return model.over(names, n_features)
     if isinstance(fit := getattr(model, "result_", None), Fit):
-        if fit.family is not family or fit.predictors or bool(fit.log_scale) != log_y:
+        if type(fit.outcome) is not type(family) or fit.predictors or fit.groups:
             return None
         return fit.published().over(fit.feature_names, names, n_features)
     is_statsmodels = hasattr(model, "params") and hasattr(
         getattr(model, "model", None), "exog_names"
     )
-    if is_statsmodels and not log_y:
+    if is_statsmodels and not family.log_y:
         return _of_statsmodels(model, names, n_features, family)
     return None
 
 
 def as_published(
-    model: Any, sample: Sample, raw: Any, family: Family | None, event: Any
+    model: Any, sample: Sample, raw: Any, family: Outcome, event: Any
 ) -> Published | None:
     """As `as_stated`, or from `coef_` and `intercept_` if they give the model's predictions."""
     columns = sample.feature_names, sample.n_features
-    if family is BINOMIAL and hasattr(model, "classes_"):
+    if family == BINOMIAL and hasattr(model, "classes_"):
         event_place(model, event)
     if stated := as_stated(model, *columns, family):
         return stated
@@ -61,12 +60,14 @@ def as_published(
     except ValueError:
         return None
     eta = read_block(sample.X, few) @ found.coef + found.intercept
-    expected = family.linear_predictor(family.mean(eta)) if family else eta
+    expected = family.linear_predictor(family.mean(eta))
+    if not np.isfinite(expected).all():
+        return None
     return found if np.allclose(predicted, expected, 1e-4, 1e-4 * np.ptp(expected)) else None
 
 
 def _of_statsmodels(
-    results: Any, names: Sequence[str] | None, n_features: int, family: Family | None
+    results: Any, names: Sequence[str] | None, n_features: int, family: Outcome
 ) -> Published | None:
     """A formula's transformed columns, or another link, make it a predictor like any other."""
     inner, own = results.model, list(results.model.exog_names)
@@ -75,7 +76,7 @@ def _of_statsmodels(
     eta = inner.exog[:CHECKED_ROWS] @ values[: len(own)]
     predicted = inner.predict(values, exog=inner.exog[:CHECKED_ROWS])
     formula = getattr(inner, "formula", None)
-    if not np.allclose(predicted, family.mean(eta) if family else eta):
+    if not np.allclose(predicted, family.mean(eta)):
         if formula:
             return None
         raise ValueError(

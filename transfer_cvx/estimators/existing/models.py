@@ -14,7 +14,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.coefficients import Coefficients
 from transfer_cvx.data.containers import beside
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.family import Family
+from transfer_cvx.data.outcome import Outcome
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.estimators.existing.crossfit import cross_fit
@@ -70,7 +70,7 @@ def known_classes(given: Any, y: Array) -> Array:
 
 
 def with_models(
-    domains: Domains, given: Any, raw: Any, family: Family | None, event: Any
+    domains: Domains, given: Any, raw: Any, family: Outcome, event: Any
 ) -> tuple[Domains, dict[str, Predictor]]:
     """The domains of one table, with the models and with a column for each that is not linear."""
     parts = {name: rows for name, rows in domains.sources.items() if isinstance(rows, Sample)}

@@ -7,37 +7,43 @@ from typing import Any
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.family import BINOMIAL, Family
+from transfer_cvx.data.containers import as_dense, read_block
 from transfer_cvx.data.frames import as_frame
+from transfer_cvx.data.outcome import BINOMIAL, Outcome
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """The mean linear predictor of some fitted `models`. For yes/no outcomes, `event` is yes."""
+    """The mean linear predictor of some fitted `models`. For yes/no outcomes, `event` is yes.
+
+    If `encoded`, the models take the fit's own features, as an array, in place of X.
+    """
 
     models: Sequence[Any]
-    family: Family | None
+    family: Outcome
     event: Any = 1
+    encoded: bool = False
 
     @classmethod
-    def of(cls, model: Any, family: Family | None, event: Any) -> "Predictor":
+    def of(cls, model: Any, family: Outcome, event: Any) -> "Predictor":
         """Of one fitted model, which may be among an earlier fit's `predictors_`."""
         return model if isinstance(model, cls) else cls([model], family, event)
 
-    def __call__(self, X: Any) -> Array:
+    def __call__(self, X: Any, features: Any = None) -> Array:
+        if self.encoded:
+            X = as_dense(read_block(features, slice(None)))
         return np.mean([self._linear_predictor(model, X) for model in self.models], axis=0)
 
     def _linear_predictor(self, model: Any, X: Any) -> Array:
         X = _own_columns(model, X)
-        if self.family is BINOMIAL and hasattr(model, "classes_"):
+        if self.family == BINOMIAL and hasattr(model, "classes_"):
             place = event_place(model, self.event)
             if not hasattr(model, "predict_proba"):
                 return (2 * place - 1) * _checked(model.decision_function(X), X)
             mean = np.asarray(model.predict_proba(X))[:, place]
         else:
             mean = model.predict(X) if hasattr(model, "predict") else model(X)
-        mean = _checked(mean, X)
-        return self.family.linear_predictor(mean) if self.family else mean
+        return self.family.linear_predictor(_checked(mean, X))
 
 
 @dataclass(frozen=True)

@@ -87,18 +87,13 @@ def _most_gain(loss: Loss, hypotheses: HypothesisClass | None, point: Array) -> 
 
 
 def _plane(loss: Loss, point: Array, step: Array) -> tuple[float, Array]:
-    """A plane under the loss, of slope  gradient + Hessian step,  and its drop below it at `point`.
-
-    By Fenchel's inequality, for any mean m, a row's loss lies above a line of slope m - y in eta,
-    and is KL(m, the row's mean) above it at the point.
-    """
+    """A plane under the loss, of slope  gradient + Hessian step:  its drop, and that slope."""
     if isinstance(loss, Sum):
         drops, slopes = zip(*(_plane(part, point, step) for part in loss.losses), strict=True)
         return float(np.dot(loss.weights, drops)), np.dot(loss.weights, slopes)
     if isinstance(loss, RowLoss):
-        family, mean = loss.family, loss.family.mean(loss.linear_predictor(point))
-        moved = np.clip(mean + family.variance(mean) * loss.design.dot(step), 0, family.most)
-        drop = loss.weight.dot(family.deviance(moved, mean)) / 2
-        return float(drop), (loss.weight * (moved - loss.y)).dot(loss.design)
+        eta, move = loss.linear_predictor(point), loss.design.dot(step)
+        drop, slope = loss.family.support(loss.y, eta, move)
+        return float(loss.weight.dot(drop)), (loss.weight * slope).dot(loss.design)
     gradient, hessian = loss.derivatives(point)  # of a quadratic
     return float(step.dot(hessian).dot(step)) / 2, gradient + hessian.dot(step)

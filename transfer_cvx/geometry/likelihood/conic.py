@@ -13,8 +13,8 @@ import numpy as np
 from transfer_cvx._errors import SolverError
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
-from transfer_cvx.data.family import POISSON
 from transfer_cvx.data.loss import Loss, RowLoss, Sum
+from transfer_cvx.data.outcome import POISSON
 from transfer_cvx.geometry.likelihood.check import check, gap_allowed
 from transfer_cvx.geometry.likelihood.newton import least, member_near
 from transfer_cvx.geometry.likelihood.problem import LossProblem, LossSolution
@@ -110,7 +110,7 @@ def _bend(
     eta, rows = loss.linear_predictor(origin), len(loss.y)
     mean, above = loss.family.mean(eta), cp.Variable(rows)
     move = loss.design.dot(basis) @ step
-    if loss.family is POISSON:
+    if loss.family == POISSON:
         size = np.maximum(mean, SMALL)
         cone = _times_exp(eta, move) <= cp.multiply(mean / size, 1 + move) + above
         return (loss.weight * size / unit) @ above, [cone]

@@ -1,5 +1,5 @@
 """Logistic and Poisson regression, as least squares on working rows. This is ours."""
 
-from transfer_cvx.linear.glm.fit import fit
+from transfer_cvx.linear.glm.reduced import Expanded
 
-__all__ = ["fit"]
+__all__ = ["Expanded"]

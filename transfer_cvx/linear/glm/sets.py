@@ -9,12 +9,13 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from scipy.special import chdtri
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Numbers
 from transfer_cvx.data.containers import as_dense
-from transfer_cvx.data.family import Family
 from transfer_cvx.data.loss import SETTLED, Loss, RowLoss
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.likelihood import LossProblem, check_least, least, solve
@@ -28,24 +29,24 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.sets import LinearClass
 
 
-def row_loss(sample: Sample, family: Family, frame: Frame) -> RowLoss:
-    """Of a point in the frame, with weights that average 1."""
+def row_loss(sample: Sample, family: Likelihood, frame: Frame) -> RowLoss:
+    """Of a point in the frame."""
     rows = sample.read()
-    weight = rows.relative_weight
+    weight = rows.loss_weight
     offset = frame.origin[-1] + rows.offsets
     design = frame.design(as_dense(rows.X))
     design[:, frame.first_slope :][:, frame.shrink[:-1] == 0] = 0
     return RowLoss(family, design, rows.y, weight, offset)
 
 
-def wilks_bound(rank: int, rows: float, inflation: float, tau: float) -> float:
+def wilks_bound(rank: Numbers, rows: Numbers, inflation: Numbers, tau: float) -> Numbers:
     """ALLOWANCE inflation chi-square(rank; 1 - tau) / 2,  for a dispersion and design effect.
 
     With few rows for each coefficient the ratio outgrows Wilks's law, most of all where the rows
     start to separate. So it is multiplied by  rows / (rows - rank),  up to 2.
     """
-    crowding = 1 / max(1 - rank / rows, 0.5)
-    return ALLOWANCE * inflation * crowding * float(chdtri(max(rank, 1), tau)) / 2
+    crowding = 1 / np.maximum(1 - rank / rows, 0.5)
+    return ALLOWANCE * inflation * crowding * chdtri(np.maximum(rank, 1), tau) / 2
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Every group as a target, with all the others as its sources."""
 
-from transfer_cvx.linear.groups.fit import GroupFit
 from transfer_cvx.linear.groups.rule import fit_groups
 
-__all__ = ["GroupFit", "fit_groups"]
+__all__ = ["fit_groups"]

@@ -1,231 +1,220 @@
-"""One hierarchy for all the groups, and each group's posterior and certificate from it.
+"""The fit of every group: one posterior for all of them, then each group's certificate.
 
-With many groups the hierarchy's own prior carries nearly all the weight in the default rule, so it
-alone is used, for all groups at once. With few, each group goes through the whole rule.
+With few groups, each goes through the driver with the others as its sources. With many, the
+hierarchy's own prior carries nearly all the weight there, so it alone is used, for all at once.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
-from transfer_cvx._linalg import COLLINEAR
 from transfer_cvx._threads import borrow_blas_threads
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.data.sites import Places, Sites
+from transfer_cvx.data.sites import Sites
 from transfer_cvx.linear import pipeline
-from transfer_cvx.linear.account import narrowing
-from transfer_cvx.linear.calibration import ALLOWANCE, f_bound
+from transfer_cvx.linear.account import error_units
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.groups.fit import Beliefs, GroupFit
-from transfer_cvx.linear.hierarchy import Hierarchy
-from transfer_cvx.linear.noise import NOISE_ROWS
-from transfer_cvx.linear.posterior import LowRank
+from transfer_cvx.linear.groups.lines import Lines
+from transfer_cvx.linear.groups.mixed import MixedModel
+from transfer_cvx.linear.groups.sets import OwnFits, into_ellipsoids, likelihood_bounds
+from transfer_cvx.linear.groups.wide import wide_lines
+from transfer_cvx.linear.log_scale import LogScale
+from transfer_cvx.linear.route import Route, wide_share
 from transfer_cvx.linear.settings import Settings
+from transfer_cvx.linear.sources import FALSE_ALARM
+from transfer_cvx.linear.targets import FITTED, NEW, Groups
 
+# At most this many groups go through the driver.
 FEW_GROUPS = 8
-# With more features than this, a group keeps its coefficients' variances but not their covariances.
-FULL_COVARIANCE = 40
+Domain = Sample | Moments
 
 
-def fit_groups(groups: Mapping[Hashable, Sample | Moments], settings: Settings) -> GroupFit:
-    """Fit every group. All have the same columns in one order."""
-    domains, intercept = list(groups.values()), bool(settings.fit_intercept)
-    if len(groups) <= FEW_GROUPS:
-        fits = [
-            pipeline.fit(Domains({k: v for k, v in groups.items() if k != label}, own), settings)
-            for label, own in groups.items()
+class Fitted(NamedTuple):
+    """The groups' lines and their figures, before they are put together as a `Fit`."""
+
+    lines: Lines
+    groups: Groups
+    route: str
+    log_scale: LogScale | None = None
+
+
+def fit_groups(given: Mapping[Hashable, Domain], settings: Settings) -> Fit:
+    """Fit every group. All have the same columns in one order, and y as it is fitted."""
+    groups = Domains(given, None).checked(settings.outcome).sources
+    if len(groups) == 1:
+        found = _alone(groups, settings)
+    else:
+        found = _together(groups, settings)
+        if places := _in_need(found):
+            found = _refitted(found, places, _by_driver(groups, places, settings))
+    lines, first = found.lines, next(iter(groups.values()))
+    return Fit(
+        lines.intercept,
+        lines.coef,
+        first.feature_names,
+        found.groups.whole(settings.tau, found.route, settings.family),
+        Frame(np.pad(lines.origins, ((0, 0), (0, 1))), np.ones(first.n_features + 1), True),
+        lines.posterior,
+        free_slopes=lines.free_slopes,
+        log_scale=found.log_scale,
+        groups=found.groups,
+    )
+
+
+def _together(given: Mapping[Hashable, Domain], settings: Settings) -> Fitted:
+    """By the hierarchy, of all the features or of those that a sparse fit finds, or by a blend."""
+    outcome, intercept, groups = settings.outcome, bool(settings.fit_intercept), [*given.values()]
+    counts, d = np.array([domain.count for domain in groups], float), groups[0].n_features
+    share = wide_share(int(counts.sum()), d) * all(isinstance(rows, Sample) for rows in groups)
+    samples: list[Sample] = []
+    if share or isinstance(outcome, Likelihood):
+        samples = [rows.read_finite() for rows in groups if isinstance(rows, Sample)]
+    bounds = np.full(len(groups), np.inf)
+    with borrow_blas_threads(2 if d < 200 or share else 1):
+        if share < 1:
+            model = MixedModel.of(samples or groups, outcome, intercept)
+            own = OwnFits.of(model.sites, model.points)
+            lines = model.lines(own.ranks)
+            lines = lines.at(_origins(samples, intercept)) if samples else lines
+        if share:
+            wide, reduced = wide_lines(samples, _origins(samples, intercept), outcome, intercept)
+            mean = wide.posterior.mean
+            mean = mean if share == 1 else share * mean + (1 - share) * lines.posterior.mean
+            lines, model = (wide, reduced) if share >= 0.5 else (lines, model)
+            lines = lines.with_mean(mean)
+        if isinstance(outcome, Likelihood):
+            lines, errors, eta = _under_likelihood(lines, model, samples, outcome)
+            if share < 0.5:
+                parts = model, own, samples, outcome, eta, lines.posterior.noise[FITTED]
+                bounds = likelihood_bounds(*parts, settings.tau)
+        else:
+            if share < 0.5:
+                lines, bounds = into_ellipsoids(model, lines, settings.tau)
+            errors = np.sqrt(lines.posterior.noise + lines.variances)[FITTED]
+    log_scale = None
+    if outcome.log_y:
+        log_scale = LogScale.of_groups(
+            groups, lines.intercept, lines.coef, lines.posterior.noise, lines.variances
+        )
+        errors = log_scale.error(errors, log_scale.size[FITTED])
+    leans, causes = lines.posterior.shares[FITTED, 0], _causes(groups, model.sites)
+    figures = Groups(
+        tuple(given), counts, model.sites.counts, causes, leans, bounds, errors, lines.spread
+    )
+    return Fitted(lines, figures, Route(share).name, log_scale)
+
+
+def _in_need(found: Fitted) -> list[int]:
+    """All of a few groups. Of many wide ones, those few that the shared features plainly fail."""
+    noise, dof = found.lines.posterior.noise[FITTED], found.lines.posterior.dof[FITTED]
+    if len(noise) <= FEW_GROUPS:
+        return list(range(len(noise)))
+    if found.lines.free_slopes is None or not np.median(noise):
+        return []
+    chance = chdtrc(dof, dof * noise / np.median(noise))
+    worst = np.argsort(chance, kind="stable")[:FEW_GROUPS]
+    return worst[chance[worst] < FALSE_ALARM].tolist()
+
+
+def _by_driver(groups: Mapping[Hashable, Domain], places: list[int], settings: Settings) -> Fitted:
+    """The groups at these places, each with the others as its sources. A place may be repeated."""
+    labels, done = list(groups), {}
+    for at in set(places):
+        others = {label: rows for label, rows in groups.items() if label != labels[at]}
+        done[at] = pipeline.fit(Domains(others, groups[labels[at]]), settings)
+    fits = [done[at] for at in places]
+    reports = [fit.certified for fit in fits]
+    figures = Groups(
+        tuple(labels[at] for at in places),
+        np.array([one.target_rows for one in reports], float),
+        np.array([one.effective_rows for one in reports]),
+        tuple(one.discounted_for for one in reports),
+        np.array([one.lean for one in reports]),
+        np.array([np.inf if one.risk_bound is None else one.risk_bound for one in reports]),
+        np.array([fit.account.expected_error for fit in fits]),
+    )
+    log_scale = None
+    if scales := [fit.log_scale for fit in fits if fit.log_scale]:
+        shift, size = np.transpose([(scale.shift, scale.size) for scale in scales])
+        log_scale = LogScale(shift, size, scales[0].shape)
+    return Fitted(Lines.of_fits(fits), figures, reports[0].route, log_scale)
+
+
+def _alone(groups: Mapping[Hashable, Domain], settings: Settings) -> Fitted:
+    """A lone group's line is the common one, and nothing shows how far another group's may lie."""
+    found = _by_driver(groups, [0, 0, 0], settings)
+    found.lines.posterior.low_rank.diagonal[NEW, 0] = np.inf
+    first = {name: column[:1] for name, column in vars(found.groups).items() if column is not None}
+    return found._replace(groups=Groups(**first))
+
+
+def _refitted(found: Fitted, places: list[int], own: Fitted) -> Fitted:
+    """`found`, with the groups at these places as they are in `own`."""
+
+    def merged(first: Array, second: Array) -> Array:
+        first = first.copy()
+        first[places] = second
+        return first
+
+    names = "effective_rows", "leans", "risk_bounds", "errors"
+    figures: dict[str, Any] = {
+        name: merged(getattr(found.groups, name), getattr(own.groups, name)) for name in names
+    }
+    causes = dict(enumerate(found.groups.causes)) | dict(
+        zip(places, own.groups.causes, strict=True)
+    )
+    groups = replace(found.groups, **figures, causes=tuple(causes.values()))
+    if (scale := found.log_scale) and own.log_scale:
+        shift, size = (
+            merged(scale.shift, own.log_scale.shift),
+            merged(scale.size, own.log_scale.size),
+        )
+        scale = replace(scale, shift=shift, size=size)
+    return Fitted(found.lines.replaced(places, own.lines), groups, found.route, scale)
+
+
+def _origins(groups: Sequence[Sample], intercept: bool) -> Array:
+    """Each group's mean features; then twice their average, for a new group and the common line."""
+    means = np.array([rows.relative_weight @ rows.X / rows.count for rows in groups])
+    return np.vstack([means, *[means.mean(axis=0)] * 2]) * intercept
+
+
+def _under_likelihood(
+    lines: Lines, model: MixedModel, groups: Sequence[Sample], family: Likelihood
+) -> tuple[Lines, Array, Array]:
+    """The lines with dispersions for their noise; each group's expected error; and every eta."""
+    dispersions = np.ones(len(groups))
+    if any(map(family.is_dispersed, groups)) and (known := model.sites.family_noise) is not None:
+        dispersions = model.hierarchy.variances.site_noise / known
+    each = zip(groups, lines.intercept, lines.coef, strict=False)
+    etas = [rows.X @ coef + intercept for rows, intercept, coef in each]
+    noise, gain = np.transpose(
+        [
+            error_units(family, rows, eta + rows.offsets, phi)
+            for rows, eta, phi in zip(groups, etas, dispersions, strict=True)
         ]
-        beliefs = Beliefs.stacked([_of_fit(fit) for fit in fits])
-        figures = np.array([_figures(fit) for fit in fits]).T
-    if len(groups) == 1:  # nothing shows how far another group may lie
-        common = unseen = replace(beliefs, noise=np.array([np.inf]))
-    else:
-        sites = Sites.of(domains, intercept)
-        with borrow_blas_threads(2 if domains[0].n_features < 200 else 1):
-            within = sites.within(sites.everyone)
-            total = sites.total(within)
-            frame = Frame.around(total, None, intercept)
-            standard = sites.standardised(frame.origin, frame.shrink, np.arange(len(frame.shrink)))
-            hierarchy = Hierarchy.of(standard, sites.everyone)
-            variances = standard.within(sites.everyone).variance[:-1]
-            rho = _share_between(standard, variances)
-            unseen = _in_user_units(_new_group(hierarchy, rho, variances), frame)
-            common = _in_user_units(_new_group(hierarchy, np.zeros_like(rho), variances), frame)
-            if len(groups) > FEW_GROUPS:
-                beliefs, figures = _every_group(hierarchy, frame, settings.tau)
-                errors = _errors(beliefs, hierarchy, frame, within.covariance[:-1, :-1])
-                figures = np.vstack([figures, errors])
-    rows = np.array([domain.count for domain in domains], float)
-    every = Beliefs.stacked([beliefs, unseen])
-    worth, leans, bounds, errors = figures
-    tau, names = float(settings.tau), domains[0].feature_names
-    return GroupFit(tuple(groups), every, common, rows, worth, leans, bounds, errors, tau, names)
-
-
-def _every_group(hierarchy: Hierarchy, frame: Frame, tau: float) -> tuple[Beliefs, Array]:
-    """The beliefs, and each group's effective rows, lean and risk bound."""
-    sites, v, found = hierarchy.solved.sites, hierarchy.variances, hierarchy.departures
-    count, d = found.slopes.shape
-    design = hierarchy.level_design(sites.means[:, :-1])
-    points = np.column_stack(
-        [design @ hierarchy.mean + found.level, hierarchy.slopes + found.slopes]
     )
-    diagonals = np.zeros((count, d + 1))
-    factors = np.zeros((count, d + 1, d if d <= FULL_COVARIANCE else 0))
-    if sites.centred:
-        sampling, prior = v.site_noise / sites.counts, v.site_level * v.level
-        lent = sampling / (sampling + prior)
-        shared = np.einsum("ki,ki->k", design @ hierarchy.covariance, design)
-        diagonals[:, 0] = lent * prior + lent**2 * shared
-    else:
-        points[:, 0] = 0
-    bounds, ranks = np.zeros((2, count))
-    for at, R, G in hierarchy.solved:
-        factors[at, 1:], diagonals[at, 1:] = _slope_covariance(hierarchy, at, R, G)
-        points[at], bounds[at], ranks[at] = _into_own_sets(points[at], sites, at, R, v.noise, tau)
-    freedom = found.slope_freedom.sum(axis=1) + (found.level_freedom if sites.centred else 0)
-    leans = np.clip(1 - freedom / np.maximum(ranks, 1), 0, 1)
-    dof = min(v.noise_dof, count) + np.maximum(sites.counts - freedom, 0)
-    beliefs = Beliefs(sites.means[:, :-1], points, factors, diagonals, v.site_noise, dof)
-    return _in_user_units(beliefs, frame), np.array([sites.counts, leans, bounds * frame.y_unit**2])
+    posterior = replace(lines.posterior, noise=np.append(dispersions, [dispersions.mean()] * 2))
+    errors = np.sqrt(noise + gain * lines.variances[FITTED])
+    return replace(lines, posterior=posterior), errors, np.concatenate(etas)
 
 
-def _errors(beliefs: Beliefs, hierarchy: Hierarchy, frame: Frame, usual: Array) -> Array:
-    """error^2 = noise + var(level) + tr(S C),  with S the covariance of a group's new rows.
+def _causes(groups: Sequence[Domain], sites: Sites) -> tuple[str | None, ...]:
+    """Why each group's rows are worth less than their number, as far as what it states can say."""
 
-    That is its own n rows', and the `usual` one within a group for p rows more.
-    """
-    squares = beliefs.noise + beliefs.diagonals[:, 0]
-    deviation = np.divide(1, frame.shrink, out=0 * frame.shrink, where=frame.shrink > 0)[:-1]
-    for at, R, _ in hierarchy.solved:
-        F, D = beliefs.factors[at, 1:], beliefs.diagonals[at, 1:]
-        n = hierarchy.solved.sites.counts[at]
-        X = R[:, :, :-1] * deviation / np.sqrt(n)[:, None, None]
-        shown = np.square(X).sum(axis=1)
-        own = np.square(X @ F).sum(axis=(1, 2)) + (shown * D).sum(axis=1)
-        kept = narrowing(shown, usual.diagonal())
-        F = kept[:, :, None] * F
-        lent = (usual @ F * F).sum(axis=(1, 2)) + (kept**2 * D) @ usual.diagonal()
-        squares[at] += (n * own + frame.rank * lent) / (n + frame.rank)
-    return np.sqrt(squares)
+    def cause(rows: Domain) -> str:
+        if isinstance(rows, Moments):
+            return "summary"
+        stated = {"groups": rows.group, "times": rows.time, "weights": rows.weight}
+        return next((name for name, column in stated.items() if column is not None), "order")
 
-
-def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> tuple[Array, Array]:
-    """A factor and a diagonal of  L V + L C L',  with  L = I - V R'G.
-
-    V is the group's prior covariance, and C that of the common slopes.
-    """
-    v, d = hierarchy.variances, R.shape[2] - 1
-    V = v.site_slopes[at, None] * v.slopes
-    C = hierarchy.covariance[hierarchy.of_slopes, hierarchy.of_slopes]
-    if d > FULL_COVARIANCE:
-        L = np.maximum(1 - V * hierarchy.departures.information[at], 0)
-        return np.zeros((len(at), d, 0)), L * V + L**2 * C.diagonal()
-    L = np.eye(d) - V[:, :, None] * (R[:, :, :-1].transpose(0, 2, 1) @ G[:, :, :-1])
-    covariance = L * V[:, None] + L @ C @ L.transpose(0, 2, 1)
-    try:
-        return np.asarray(np.linalg.cholesky(covariance), float), np.zeros_like(V)
-    except np.linalg.LinAlgError:  # rows without noise leave it singular, to rounding
-        values, vectors = np.linalg.eigh(covariance)
-        return vectors * np.sqrt(np.maximum(values, 0))[:, None], np.zeros_like(V)
-
-
-def _into_own_sets(
-    points: Array, sites: Sites, at: Places, R: Array, usual_noise: float, tau: float
-) -> tuple[Array, Array, Array]:
-    """Each point moved, if need be, straight towards its group's least squares until in its set.
-
-    Also each group's risk bound, and its rank. The sets are those of a target given as `Moments`.
-    """
-    X, y, n = R[:, :, :-1], R[:, :, -1], sites.counts[at]
-    lengths = np.sqrt(np.einsum("kij,kij->kj", X, X))[:, None]
-    unit = np.divide(X, lengths, out=np.zeros_like(X), where=lengths > 0)
-    values, vectors = np.linalg.eigh(unit @ unit.transpose(0, 2, 1))
-    seen = values > COLLINEAR * np.maximum(values[:, -1:], 1)
-    rank = seen.sum(axis=1) + (1 if sites.centred else 0)
-    residual = ((y - (X @ points[:, 1:, None])[:, :, 0])[:, None] @ vectors)[:, 0]
-    explained, level_gap = np.where(seen, residual, 0), sites.means[at, -1] - points[:, 0]
-    excess = np.square(explained).sum(axis=1) / n + level_gap**2
-    squares = np.square(residual - explained).sum(axis=1)
-
-    dof = (sites.rows[at] - rank) * n / sites.rows[at]
-    spare = np.where(dof > 0, dof, np.nan)
-    moderated = (squares + NOISE_ROWS * usual_noise) / (spare + NOISE_ROWS)
-    own = ALLOWANCE * f_bound(rank, spare, tau) * squares / spare
-    bound = np.maximum(own, f_bound(rank, spare + NOISE_ROWS, tau) * moderated) / n
-    bound[np.isnan(bound)] = np.inf
-
-    kept = np.sqrt(np.minimum(bound, excess) / np.maximum(excess, 1e-300))
-    way = np.where(excess > bound, 1 - kept, 0)
-    dual = vectors @ (explained / np.where(seen, values, 1))[:, :, None]
-    step = (dual.transpose(0, 2, 1) @ unit / np.where(lengths > 0, lengths, 1))[:, 0]
-    moved = points + way[:, None] * np.column_stack([level_gap, step])
-    return moved, (np.sqrt(bound) + (1 - way) * np.sqrt(excess)) ** 2, rank
-
-
-def _share_between(sites: Sites, within: Array) -> Array:
-    """The share of each feature's variance that lies between groups, given that `within`."""
-    between = np.maximum(sites.means[:, :-1].var(axis=0) - within * np.mean(1 / sites.counts), 0)
-    return between / np.maximum(between + within, 1e-300)
-
-
-def _new_group(hierarchy: Hierarchy, rho: Array, within: Array) -> Beliefs:
-    """A new group's prior predictive law, with the slopes  mu + rho gamma.
-
-    rho is how far one row shows its group's mean of each feature, and so hints at its level.
-    With rho = 0 the slopes are those within the group.
-    """
-    sites, v, d = hierarchy.solved.sites, hierarchy.variances, len(hierarchy.origin)
-    count = len(sites.domains)
-    to_point = np.eye(d + 1, 2 * d + 1)
-    to_point[1:, d + 1 :] = np.diag(rho)
-    diagonal = np.append(v.level * v.site_level.mean(), v.slopes * v.site_slopes.mean())
-    if not sites.centred:
-        to_point[0], diagonal[0] = 0, 0
-    covariance = to_point @ hierarchy.covariance @ to_point.T
-    noise = np.mean(v.site_noise) + np.square(hierarchy.mean[d + 1 :]) @ (rho * within)
-    if d > FULL_COVARIANCE:
-        root, diagonal = np.zeros((d + 1, 0)), diagonal + covariance.diagonal()
-    else:
-        values, vectors = np.linalg.eigh(covariance)
-        root = vectors * np.sqrt(np.maximum(values, 0))
-    parts = hierarchy.origin, to_point @ hierarchy.mean, root, diagonal, noise, count - 1.0
-    return Beliefs(*(np.asarray(part)[None] for part in parts))
-
-
-def _in_user_units(beliefs: Beliefs, frame: Frame) -> Beliefs:
-    """A column that varies nowhere gets the slope 0, with no variance."""
-    unit = np.append(1, frame.shrink[:-1]) * frame.y_unit
-    offsets = np.divide(
-        beliefs.origins, frame.shrink[:-1], out=np.zeros_like(beliefs.origins), where=unit[1:] > 0
-    )
-    points = beliefs.points * unit
-    points[:, 0] += frame.origin[-1]
-    factors, diagonals = beliefs.factors * unit[:, None], beliefs.diagonals * unit**2
-    noise = beliefs.noise * frame.y_unit**2
-    return Beliefs(frame.origin[:-1] + offsets, points, factors, diagonals, noise, beliefs.dof)
-
-
-def _of_fit(fit: Fit) -> Beliefs:
-    frame, posterior = fit.frame, fit.posterior
-    C, origin = posterior.low_rank, frame.origin[:-1]
-    if C.settled is not None:  # a belief's diagonal applies in every direction
-        C = LowRank(C.root(), np.zeros(len(C.diagonal)))
-    absent = ((1 - frame.first_slope, 0),)
-    unit = np.append(frame.y_unit, frame.slope_unit)
-    factor = np.pad(C.factor, (*absent, (0, 0))) * unit[:, None]
-    diagonal = np.pad(C.diagonal, absent) * unit**2
-    point = np.append(fit.intercept + origin.dot(fit.coef), fit.coef)
-    parts = origin, point, factor, diagonal, posterior.noise * frame.y_unit**2, posterior.dof
-    return Beliefs(*(np.asarray(part)[None] for part in parts))
-
-
-def _figures(fit: Fit) -> tuple[float, float, float, float]:
-    certificate = fit.certified
-    bound = np.inf if certificate.risk_bound is None else certificate.risk_bound
-    return certificate.effective_rows, certificate.lean, bound, fit.account.expected_error
+    each = zip(groups, sites.counts < sites.rows, strict=True)
+    return tuple(cause(rows) if discounted else None for rows, discounted in each)

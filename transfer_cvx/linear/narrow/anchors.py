@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from transfer_cvx._linalg import factor
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.moments import Moments
-from transfer_cvx.data.sites import Places, Sites
+from transfer_cvx.data.sites import Sites
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.hierarchy import Hierarchy, Variances
 from transfer_cvx.linear.quadratic import Quadratic

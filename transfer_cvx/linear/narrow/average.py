@@ -17,10 +17,11 @@ from transfer_cvx.linear.narrow.priors import (
     without_source,
 )
 from transfer_cvx.linear.narrow.sparse import with_sparse_shift
-from transfer_cvx.linear.narrow.update import TEMPER, Likelihood, Update, normalise
-from transfer_cvx.linear.noise import MOST_RARE_NOISE, NOISE_ROWS, noise_guess
+from transfer_cvx.linear.narrow.update import TEMPER, Observed, Update, normalise
+from transfer_cvx.linear.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.residuals import MOST_RARE_NOISE, noise_guess
 
 # The prior odds that no source is related to the target, against 1 for each other prior.
 NO_SOURCE_ODDS = 0.05
@@ -42,29 +43,31 @@ def alone(target: Quadratic, source: Quadratic | None, own: Array | float = 1.0)
     """
     guess = min(noise_guess(target, source), noise_guess(target, None))
     prior = without_source(target)
-    return Update(replace(prior, shape=prior.shape * own), Likelihood.of(target, guess))
+    return Update(
+        replace(prior, shape=prior.shape * own), Observed.of(target, Noise.guessed(guess))
+    )
 
 
 def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) -> Posterior:
     """Bayesian model averaging: each posterior's weight is  prior odds x evidence."""
     none = np.zeros_like(anchors[0][0].parts) if anchors else np.zeros(0)
     rivals = [Rival(update, np.log(NO_SOURCE_ODDS), none) for update in unrelated]
-    likelihoods = [Likelihood.of(target, *_noise_prior(target, anchor)) for anchor, _ in anchors]
+    observations = [Observed.of(target, _noise_prior(target, anchor)) for anchor, _ in anchors]
     # Anchors compete on their guesses of the noise too, each against the first one's plain guess.
     plain = (
-        Likelihood.of(target, noise_guess(target, anchors[0][0].domain))
+        Observed.of(target, Noise.guessed(noise_guess(target, anchors[0][0].domain)))
         if anchors
-        else unrelated[0].likelihood
+        else unrelated[0].observed
     )
-    for (anchor, log_odds), likelihood in zip(anchors, likelihoods, strict=True):
-        log_odds += TEMPER * (likelihood.log_constant - plain.log_constant)
-        prior = near(anchor, likelihood.noise)
-        dense = Update(prior, likelihood)
+    for (anchor, log_odds), observed in zip(anchors, observations, strict=True):
+        log_odds += TEMPER * (observed.log_constant - plain.log_constant)
+        prior = near(anchor, observed.variance)
+        dense = Update(prior, observed)
         variants = (
             with_sparse_shift(dense, anchor.domain, target),
-            one_more_site(prior, anchor, likelihood.noise),
+            one_more_site(prior, anchor, observed.variance),
         )
-        updates = [dense, *(Update(variant, likelihood) for variant in variants if variant)]
+        updates = [dense, *(Update(variant, observed) for variant in variants if variant)]
         rivals += [Rival(update, log_odds, anchor.parts) for update in updates]
     scores = np.array([rival.update.log_evidence + rival.log_odds for rival in rivals])
     evidence, weights = normalise(scores)
@@ -80,24 +83,24 @@ def _mean_square(found: Posterior, evidence: float, alone: Update, target: Quadr
     The other priors crush the slope of a feature that varies far less in the target than in the
     source. That costs predictions little, but its interval must allow for it.
     """
-    own = Update(in_own_units(alone.prior, target), alone.likelihood)
+    own = Update(in_own_units(alone.prior, target), alone.observed)
     weights = normalise(np.array([evidence, own.log_evidence]))[1]
     both = mix([found, own.posterior(0 * found.shares)], weights)
     return both.dense + np.outer(both.mean - found.mean, both.mean - found.mean)
 
 
-def _noise_prior(target: Quadratic, anchor: Anchor) -> tuple[float, float]:
-    """A guess of the target's noise, and the rows that it counts as.
+def _noise_prior(target: Quadratic, anchor: Anchor) -> Noise:
+    """A guess of the target's noise.
 
-    A hierarchy has learnt both, though K sites cannot show more than K degrees of freedom. They
-    hold unless the target's own residuals plainly differ.
+    A hierarchy has learnt it, though K sites cannot show more than K degrees of freedom. That
+    holds unless the target's own residuals plainly differ.
     """
-    plain = noise_guess(target, anchor.domain), NOISE_ROWS
+    plain = Noise.guessed(noise_guess(target, anchor.domain))
     if anchor.variances is None or anchor.departures is None:
         return plain
     noise, rows = anchor.variances.noise, min(anchor.variances.noise_dof, len(anchor.departures))
     if rows <= NOISE_ROWS or noise > MOST_RARE_NOISE:
         return plain
-    if target.dof and not 0.001 < fdtr(target.dof, rows, target.noise / noise) < 0.999:
+    if target.dof and not 0.001 < fdtr(target.dof, rows, target.noise.variance / noise) < 0.999:
         return plain
-    return noise, rows
+    return Noise.guessed(noise, rows)

@@ -12,9 +12,10 @@ from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.models import model_posterior
 from transfer_cvx.linear.narrow.rule import Weigher
-from transfer_cvx.linear.noise import STRETCH_ROWS
+from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
+from transfer_cvx.linear.residuals import STRETCH_ROWS
 
 # In the expected error, the source's noise is at most so many times that of dependent rows.
 MOST_MISSED = 6.0
@@ -63,7 +64,8 @@ class Compared:
     def _rows(self, frame: Frame) -> LowRank:
         """n rows understate how far new ones lie, so p more have the source's covariance."""
         target, first = self.target, frame.first_slope
-        own = target.count / (target.count + frame.rank) if not target.known_noise else 0.9
+        known = isinstance(target.noise, KnownNoise)  # its count is then not one of rows
+        own = 0.9 if known else target.count / (target.count + frame.rank)
         usual: Array = (
             np.diag(1.0 * (frame.shrink[:-1] > 0))
             if self.source is None
@@ -83,5 +85,6 @@ class Compared:
         target, source = self.target, self.source
         if source is None or not source.dof or not self._dependent:
             return noise
-        theirs, rows = min(source.noise, MOST_MISSED * noise), target.count / target.worst_effect
-        return max(noise, (rows * noise + STRETCH_ROWS * theirs) / (rows + STRETCH_ROWS))
+        own = Noise.guessed(noise, target.count / target.worst_effect)
+        theirs = Noise.guessed(min(source.noise.variance, MOST_MISSED * noise), STRETCH_ROWS)
+        return max(noise, own.pooled(theirs).variance)

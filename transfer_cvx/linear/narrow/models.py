@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from transfer_cvx._linalg import factor
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.data.sites import Places
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
-from transfer_cvx.linear.noise import moderated_noise
+from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -34,6 +33,8 @@ def with_models(frame: Frame, models: Sequence[Published], rows: Sample | None) 
     A few rows understate the spread of a rare or skewed feature, so that is multiplied by
     (kurtosis / 2)^(2/3). One that never varies there gets the scale at which its slope is usual.
     """
+    if not models:
+        return frame
     deviation = np.divide(
         1, frame.shrink[:-1], out=np.zeros(len(frame.shrink) - 1), where=frame.shrink[:-1] > 0
     )
@@ -100,7 +101,7 @@ def _anchor(
     if noise is None:
         gap = target.root[target.first_slope :].dot(point - target.center)
         noise, d = min(target.residual + gap.dot(gap), 1.0), len(stand_in.slopes)
-        noise = moderated_noise(target, noise)
+        noise = target.noise.pooled(Noise.guessed(noise)).variance
         error = np.hstack([error, stand_in.lift(np.eye(d) * np.sqrt(UNKNOWN_ERROR * noise / d))])
     return Anchor(point, error, replace(stand_in, center=point, residual=max(noise, 1e-12)), parts)
 
@@ -113,7 +114,7 @@ def _stand_in(target: Quadratic) -> Quadratic:
     root = np.eye(len(target.center))
     root[first:, first:], root[:first] = factor(covariance).root, target.root[:first]
     inverse, rows = np.asarray(np.linalg.inv(root), float), 1e9
-    return Quadratic(target.center, root, inverse, 1.0, False, rows, rows, rows, first)
+    return Quadratic(target.center, root, inverse, 1.0, False, rows, KnownNoise(), first)
 
 
 def _point(model: Published, frame: Frame) -> Array:
@@ -146,13 +147,13 @@ def _recalibration(point: Array, target: Quadratic) -> tuple[float, float]:
 
     n / 2 log(variance of y / variance left) - log n / 2
     """
-    first, n = target.first_slope, target.rank + target.dof
+    first, n = target.first_slope, target.effective_count
     predicted, seen = target.root[first:].dot(point), target.root[first:].dot(target.center)
     if not (length := predicted.dot(predicted)) > 0:
         return 1.0, 0.0
     scale = predicted.dot(seen) / length
-    total = target.squares / target.effective_count + seen.dot(seen)
+    total = seen.dot(seen)
     left = max(total - scale**2 * length, 1e-12 * total)
-    return float(scale), float(
-        (n - 2) * np.log(total / left) - np.log(max(target.effective_count, 2))
-    ) / 2
+    noise = target.noise.pooled(Noise(0.0, target.rank - 2))
+    gain = noise.deviance(n * total) - noise.deviance(n * left)
+    return float(scale), float(gain - np.log(max(n, 2))) / 2

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from transfer_cvx._later import Later
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.data.sites import Places, Sites
+from transfer_cvx.data.sites import Sites
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.narrow.average import alone, average
@@ -99,7 +99,8 @@ def estimate(target: Quadratic, weigher: Weigher, rows: Sample | None = None) ->
     # which a sample that misses the large errors of a skewed outcome understates.
     frame, noisier, widening = weigher.frame, target, 1.0
     if target.unseen_noise > 1:
-        target = replace(target, squares=target.squares / target.unseen_noise)
+        shown = replace(target.noise, squares=target.noise.squares / target.unseen_noise)
+        target = replace(target, noise=shown)
     posterior, anchors = weigher.weigh(target)
     if target is not noisier:
         raised = weigher.weigh(noisier, anchors)[0]

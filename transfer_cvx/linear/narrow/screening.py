@@ -64,7 +64,7 @@ def screen(points: Array, alone: Update) -> Array:
     column and r the residuals,  misfit = r'Pr - cov(t) (u'Pr)^2.
     """
     rows = alone.rows
-    residuals = rows.columns[:, 2:] - rows.rotation @ (alone.likelihood.design @ points.T)
+    residuals = rows.columns[:, 2:] - rows.rotation @ (alone.observed.design @ points.T)
     misfit = rows.precision @ residuals**2
     misfit -= alone.t.covariance[0, 0] * (rows.precision * rows.columns[:, 0] @ residuals) ** 2
-    return np.logaddexp.reduce(alone.likelihood.log_marginal(misfit, rows.log_det) + SIZE_WEIGHTS)
+    return np.logaddexp.reduce(alone.observed.log_marginal(misfit, rows.log_det) + SIZE_WEIGHTS)

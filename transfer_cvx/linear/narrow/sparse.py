@@ -25,7 +25,7 @@ def with_sparse_shift(dense: Update, source: Quadratic, target: Quadratic) -> Pr
     its slope the further variance SLAB takes (u_j'r)^2 / q_j from the misfit r'r and adds
     log(SLAB q_j) to the log determinant, with  q_j = u_j'u_j + 1 / SLAB.
     """
-    prior, likelihood, d = dense.prior, dense.likelihood, len(source.slopes)
+    prior, observed, d = dense.prior, dense.observed, len(source.slopes)
     U, r = _whitened(dense, source)
     scores, misfit, q = r.dot(U), r.dot(r), np.square(U).sum(axis=0) + 1 / SLAB
 
@@ -33,10 +33,10 @@ def with_sparse_shift(dense: Update, source: Quadratic, target: Quadratic) -> Pr
     chosen: list[int] = []
     cholesky, cost = np.zeros((0, d)), -np.log(ODDS)
     while len(chosen) < min(d // 2, MOST):
-        evidence = likelihood.log_marginal(misfit - scores**2 / q, np.log(q * SLAB))
+        evidence = observed.log_marginal(misfit - scores**2 / q, np.log(q * SLAB))
         best = int(np.where(allowed, evidence, -np.inf).argmax())
         search = TEMPER * np.log(d / (len(chosen) + 1))
-        gain = evidence[best] - likelihood.log_marginal(misfit, 0.0)
+        gain = evidence[best] - observed.log_marginal(misfit, 0.0)
         if not allowed[best] or gain < MARGIN * search:
             break
         # One step of a Cholesky factorisation conditions the other columns on this one.
@@ -62,7 +62,7 @@ def _whitened(dense: Update, source: Quadratic) -> tuple[Array, Array]:
 
         (I + B B')^-1/2 = I - Q diag(1 - (1 + b^2)^-1/2) Q'
     """
-    rows, design, first = dense.rows, dense.likelihood.design, source.first_slope
+    rows, design, first = dense.rows, dense.observed.design, source.first_slope
     lifted = design[:, first:] - design[:, :first] @ source.root[:first, first:]
     scale = (1 + TYPICAL_SIZE * rows.spectrum[:, None]) ** -0.5
     both = scale * np.hstack([rows.rotation @ lifted, rows.columns[:, 2:]])

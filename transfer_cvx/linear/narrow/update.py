@@ -16,7 +16,7 @@ import numpy as np
 from transfer_cvx._later import Later
 from transfer_cvx._linalg import diagonalised
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import NOISE_ROWS
+from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
@@ -29,56 +29,46 @@ DOUBT = np.log(np.minimum(SIZES + 0.003, 1.0))[:, None]
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Observed:
     """The target's rows, compressed to  response = design w + e.
 
-    `residual` is the sum of squares that no w explains, with the prior's guess of the noise
-    added, and `dof` counts the rows and that guess. `noise` is a first estimate of sigma^2.
-    `log_constant` is what `log_marginal` leaves out, before tempering: it depends on the guess.
+    `noise` holds the squares that no w explains and the prior's guess, and counts all the rows.
+    `variance` is a first estimate of sigma^2. `log_constant` is what `log_marginal` leaves out,
+    before tempering: it depends on the guess.
     """
 
     design: Array
     response: Array
-    residual: float
-    dof: float
-    noise: float
+    noise: Noise
+    variance: float
     log_constant: float = 0.0
 
     @classmethod
-    def of(cls, target: Quadratic, guess: float, rows: float = NOISE_ROWS) -> "Likelihood":
-        """With a `guess` of sigma^2 that counts as this many `rows`."""
-        if target.known_noise:
-            guess, rows = target.noise, NOISE_ROWS
+    def of(cls, target: Quadratic, guess: Noise) -> "Observed":
         design = target.information_root
-        count, response = target.rank + target.dof, design.dot(target.center)
-        found = cls.of_rows(design, response, target.squares, count, guess, rows)
-        return replace(found, noise=found.residual / (target.dof + rows))
+        noise = target.noise.pooled(Noise(0.0, target.rank))
+        found = cls.of_rows(design, design.dot(target.center), noise, guess)
+        return replace(found, variance=target.noise.pooled(guess).variance)
 
     @classmethod
-    def of_rows(
-        cls,
-        design: Array,
-        response: Array,
-        squares: float,
-        count: float,
-        guess: float,
-        rows: float = NOISE_ROWS,
-    ) -> "Likelihood":
-        """For `count` rows, of which these are a part and the others leave `squares`."""
-        dof = count + rows
-        constant = math.lgamma(dof / 2) - math.lgamma(rows / 2) + rows / 2 * math.log(rows * guess)
-        return cls(design, response, squares + rows * guess, dof, guess, constant)
+    def of_rows(cls, design: Array, response: Array, noise: Noise, guess: Noise) -> "Observed":
+        """`noise` counts these rows and any others, and holds the others' squares."""
+        if isinstance(noise, KnownNoise):
+            return cls(design, response, noise, noise.variance)
+        noise, half = noise.pooled(guess), guess.dof / 2
+        constant = math.lgamma(noise.dof / 2) - math.lgamma(half) + half * math.log(guess.squares)
+        return cls(design, response, noise, guess.variance, constant)
 
-    def squares(self, misfit: Array) -> Array:
-        """The sum of squares behind the posterior of sigma^2."""
-        return np.maximum(misfit, 0) + self.residual
+    def variance_given(self, misfit: Array) -> Array:
+        """The posterior's sigma^2."""
+        return self.noise.pooled(Noise(np.maximum(misfit, 0), 0)).variance
 
     def log_marginal(self, misfit: Array, log_det: Array | float) -> Array:
         """The tempered log density of a residual r ~ N(0, sigma^2 K), with sigma^2 integrated out:
 
-        -TEMPER / 2 (log det K + dof log(residual + r' K^-1 r)),    misfit = r' K^-1 r
+        -TEMPER / 2 (log det K + dof log(squares + r' K^-1 r)),    misfit = r' K^-1 r
         """
-        return (-TEMPER / 2) * (log_det + self.dof * np.log(self.squares(misfit)))
+        return (-TEMPER / 2) * (log_det + self.noise.deviance(misfit))
 
 
 @dataclass(frozen=True)
@@ -123,14 +113,14 @@ class Integrated(NamedTuple):
     log_det: Array
 
 
-def rotate(prior: Prior, likelihood: Likelihood) -> Rotated:
+def rotate(prior: Prior, observed: Observed) -> Rotated:
     """Whiten  I + design F design',  then turn to the eigenvectors of  design S design'."""
-    design = likelihood.design
+    design = observed.design
     seen = design @ prior.fixed @ design.T if prior.fixed.any() else None
     spectrum, rotation, log_det = diagonalised(design @ prior.shape @ design.T, seen)
     columns = np.empty((len(design), 3))
     columns[:, :2] = design.dot(prior.directions)
-    columns[:, 2] = likelihood.response - design.dot(prior.mean)
+    columns[:, 2] = observed.response - design.dot(prior.mean)
     spectrum = np.maximum(spectrum, 0)
     precision = 1 / (1 + SIZES[:, None] * spectrum)
     log_dets = log_det - np.log(precision).sum(axis=1, keepdims=True)
@@ -161,13 +151,11 @@ def integrate_out(columns: Array, precision: Array, variances: Array) -> Integra
 class Update:
     """A prior's `log_evidence`, and on request the posterior that it leads to."""
 
-    def __init__(self, prior: Prior, likelihood: Likelihood) -> None:
-        self.prior, self.likelihood = prior, likelihood
-        self.rows = rotate(prior, likelihood)
+    def __init__(self, prior: Prior, observed: Observed) -> None:
+        self.prior, self.observed = prior, observed
+        self.rows = rotate(prior, observed)
         self.t = integrate_out(self.rows.columns, self.rows.precision, prior.variances)
-        self.log_marginal = likelihood.log_marginal(
-            self.t.misfit, self.rows.log_det + self.t.log_det
-        )
+        self.log_marginal = observed.log_marginal(self.t.misfit, self.rows.log_det + self.t.log_det)
         self.log_evidence, self.weights = normalise(self.log_marginal + prior.log_weights)
 
     def posterior(self, parts: Array) -> Posterior:
@@ -177,16 +165,16 @@ class Update:
 
             E[w] - mean = D E[t] + A design' u
         """
-        prior, likelihood, rows = self.prior, self.likelihood, self.rows
+        prior, observed, rows = self.prior, self.observed, self.rows
         t, plain, sized = self.pulls(self.weights)
-        shift = prior.directions.dot(t) + prior.fixed.dot(plain.dot(likelihood.design))
-        shift += prior.shape.dot(sized.dot(likelihood.design))
+        shift = prior.directions.dot(t) + prior.fixed.dot(plain.dot(observed.design))
+        shift += prior.shape.dot(sized.dot(observed.design))
         weights = normalise(self.log_marginal / TEMPER + prior.log_weights + DOUBT)[1]
-        noises = weights * likelihood.squares(self.t.misfit) / likelihood.dof
+        noises = weights * observed.variance_given(self.t.misfit)
         covariance = Later(self._mean_square, shift, weights, noises)
         lent = max(1 - self.freedom() / max(len(rows.columns), 1), 0.0)
         return Posterior(
-            prior.mean + shift, covariance, float(noises.sum()), likelihood.dof, lent * parts
+            prior.mean + shift, covariance, float(noises.sum()), observed.noise.dof, lent * parts
         )
 
     def pulls(self, weights: Array) -> tuple[Array, Array, Array]:
@@ -204,7 +192,7 @@ class Update:
         cov(w)      = sigma^2 (A - J design A + (D - J U) cov(t) (D - J U)')
         """
         prior, rows, t = self.prior, self.rows, self.t
-        design = rows.rotation @ self.likelihood.design
+        design = rows.rotation @ self.observed.design
         fixed, shape = prior.fixed @ design.T, prior.shape @ design.T
         weighted = rows.precision[:, :, None] * rows.columns
         M = fixed @ weighted + SIZES[:, None, None] * (shape @ weighted)

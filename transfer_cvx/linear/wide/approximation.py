@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Matrix
 from transfer_cvx.linear.posterior import LowRank
-from transfer_cvx.linear.wide.design import Basis, Design, Matrix, positive_eigenpairs
+from transfer_cvx.linear.wide.design import Basis, Design, positive_eigenpairs
 from transfer_cvx.linear.wide.spike_slab import Gaussians, SpikeAndSlab
 
 _DIRECTIONS = 24  # of the large coefficients' covariance; the rest goes to the diagonal

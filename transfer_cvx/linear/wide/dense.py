@@ -1,6 +1,6 @@
 """Dense coefficients: the sources' ridge fit, and an average over the target's departures from it.
 
-With A the target's rows, b the sources' ridge fit and C its covariance,
+With A the target's rows, b the sources' ridge fit or an existing model, and C its covariance,
 
     slopes = (1 + f) b + N(0, c C) + N(0, s sigma^2 I / k)        y_0 = A slopes + N(0, sigma^2 I)
 
@@ -8,6 +8,7 @@ where k is a row's mean square. That is the narrow rule's prior, and its update 
 on the values A slopes, which are no more than the target's rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,10 +16,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.narrow.update import SIZES, TEMPER, Likelihood, Prior, Update
-from transfer_cvx.linear.noise import NOISE_ROWS
+from transfer_cvx.linear.narrow.models import UNKNOWN_ERROR
+from transfer_cvx.linear.narrow.update import SIZES, TEMPER, Observed, Prior, Update
+from transfer_cvx.linear.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.design import Basis, Design
+from transfer_cvx.linear.wide.models import Model
 from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.units import USUAL, same_units, variance_ratio
 from transfer_cvx.linear.wide.variances import best_ridge
@@ -88,7 +91,7 @@ class Ridge:
         design = stack.design(np.append(0, trust[1:]))
         (values, basis), rows = design.spectrum, design.rows(stack.y)
         y = basis.project(rows)
-        ratio, noise, _ = best_ridge(values, y, float(rows @ rows - y @ y), design.count)
+        ratio, noise, _ = best_ridge(design, y, float(rows @ rows - y @ y))
         cross = basis.project(design.rows(target.with_all))
         precision = 1 / (1 + ratio * values) / noise
         counts = np.append(0, trust[1:] * stack.counts[1:])
@@ -103,6 +106,14 @@ class Ridge:
     def slopes(self, y: Array) -> Array:
         """ridge Z' P y."""
         return self.ridge * self.design.correlate(self.basis.lift(self.precision * y))
+
+    @property
+    def mean(self) -> Array:
+        return self.slopes(self.y)
+
+    def pull(self, target: SpannedTarget, dual: Array) -> Array:
+        """C A' dual."""
+        return self.ridge * (target.correlate(dual) - self.slopes(self.cross @ dual))
 
     @property
     def prediction(self) -> Array:
@@ -123,17 +134,47 @@ class Ridge:
 
 
 @dataclass(frozen=True)
+class Stated:
+    """An existing model's slopes in place of a `Ridge`, with  C = ridge I."""
+
+    mean: Array
+    prediction: Array
+    ridge: float
+    noise: float
+    shares: Array
+
+    @classmethod
+    def of(cls, model: Model, target: SpannedTarget) -> "Stated":
+        prediction = target.span.T @ target.design.times(model.slopes)
+        left = float(np.square(target.response - prediction).sum()) / target.design.count
+        noise = max(min(left, target.variance), 1e-12 * target.variance)
+        ridge = model.variance + UNKNOWN_ERROR * noise / target.row_size
+        return cls(model.slopes, prediction, ridge, noise, model.shares)
+
+    @property
+    def variance(self) -> float:
+        return self.ridge
+
+    def uncertainty(self, target: SpannedTarget) -> Array:
+        return self.ridge * target.kernel
+
+    def pull(self, target: SpannedTarget, dual: Array) -> Array:
+        return self.ridge * target.correlate(dual)
+
+
+@dataclass(frozen=True)
 class Departure:
     """One prior for the target, updated: about a `source`'s fit with `doubt` c, or about 0."""
 
     target: SpannedTarget
-    source: Ridge | None
+    source: Ridge | Stated | None
     doubt: float
 
     @cached_property
     def guess(self) -> float:
         """Of sigma^2."""
-        return self.source.noise if self.source else self.target.variance / 2
+        guess = self.source.noise if self.source else self.target.variance / 2
+        return max(guess, self.target.design.least_noise)
 
     @cached_property
     def update(self) -> Update:
@@ -146,16 +187,15 @@ class Departure:
         variances = np.array([np.zeros(len(FACTORS)), FACTORS])
         shape = target.kernel / target.row_size
         prior = Prior(mean, fixed, shape, directions, variances, GRID)
-        likelihood = Likelihood.of_rows(
-            np.eye(size), target.response, 0.0, target.design.count, self.guess
-        )
-        return Update(prior, likelihood)
+        rows = Noise(0.0, target.design.count, target.design.least_noise)
+        guess = Noise.guessed(self.guess)
+        return Update(prior, Observed.of_rows(np.eye(size), target.response, rows, guess))
 
     @cached_property
     def _logs(self) -> Array:
         """Tempered log density of the target's responses, but for log(2 pi) / 2 a row."""
         update = self.update
-        constant = update.likelihood.log_constant + self.target.design.count / 2 * np.log(2)
+        constant = update.observed.log_constant + self.target.design.count / 2 * np.log(2)
         return WIDE_TEMPER * (update.log_marginal / TEMPER + constant) + update.prior.log_weights
 
     @property
@@ -170,10 +210,9 @@ class Departure:
     def noise(self) -> float:
         update = self.update
         weights = softmax(update.log_marginal / TEMPER + update.prior.log_weights)
-        squares = np.vdot(weights, update.likelihood.squares(update.t.misfit))
-        return float(squares) / update.likelihood.dof
+        return float(np.vdot(weights, update.observed.variance_given(update.t.misfit)))
 
-    def posterior(self, domains: int) -> Posterior:
+    def posterior(self) -> Posterior:
         """With u = P (r - U t) the weighted residual at each point of the grid,
 
         E[slopes] = (1 + E f) b + c C A' E[u] / guess + A' E[s u] / k
@@ -182,11 +221,10 @@ class Departure:
         (_, factor), plain, sized = self.update.pulls(self._weights)
         mean = target.correlate(sized / target.row_size)
         size = SIZES[np.searchsorted(by_size.cumsum(), 0.5)]
-        variance, shares = size * self.noise / target.row_size, np.zeros(domains)
+        variance, shares = size * self.noise / target.row_size, np.zeros(0)
         if source:
-            dual = self.doubt * source.ridge / self.guess * plain
-            stretch = 1 + factor / np.sqrt(self.guess)
-            mean += target.correlate(dual) + source.slopes(stretch * source.y - source.cross @ dual)
+            mean += (1 + factor / np.sqrt(self.guess)) * source.mean
+            mean += source.pull(target, self.doubt / self.guess * plain)
             variance += source.ridge * self.noise / self.guess
             shares = source.shares * np.clip(1 - self.update.freedom() / target.design.count, 0, 1)
         covariance = LowRank(np.zeros((len(mean), 0)), np.full(len(mean), variance))
@@ -210,13 +248,15 @@ class Departure:
         mean = inverse * target.correlate(white @ (np.sqrt(precision) * rows.columns[:, 2]))
         variance = self.noise * inverse
         if self.source:
-            mean += self.source.slopes(self.source.y)
+            mean += self.source.mean
             variance += self.doubt * self.source.variance * self.noise / self.guess
         return np.array([mean, np.where(seen, variance, np.inf)])
 
 
-def departures(stack: Stack, trusts: list[Array]) -> tuple[list[Departure], Array]:
-    """The priors about the sources under each of `trusts`, and about 0, with their log odds."""
+def departures(
+    stack: Stack, trusts: list[Array], models: Sequence[Model]
+) -> tuple[list[Departure], Array]:
+    """The priors about 0, the sources under each of `trusts` and the models, with log odds."""
     target = SpannedTarget.of(stack)
     found, odds = [Departure(target, None, 0.0)], [np.log(UNRELATED)]
     for trust in trusts:
@@ -226,4 +266,5 @@ def departures(stack: Stack, trusts: list[Array]) -> tuple[list[Departure], Arra
         if not 1 / USUAL < (ratio := variance_ratio(stack, trust)) < USUAL and ridge.y.any():
             found.append(Departure(target, ridge.times(ratio**-0.5), 1.0))
             odds.append(np.log(UNRELATED / len(trusts)))
-    return found, np.array(odds)
+    found += [Departure(target, Stated.of(model, target), 1.0) for model in models]
+    return found, np.array(odds + [model.log_odds for model in models])

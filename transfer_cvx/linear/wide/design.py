@@ -1,28 +1,16 @@
 """A weighted, centred design matrix that is multiplied by but never formed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Matrix
 from transfer_cvx.data.containers import as_dense
 
-Matrix = Any  # a NumPy array or a SciPy sparse array
-
 _RANK_TOLERANCE = 1e-10
-
-
-def stack_rows(parts: Sequence[Matrix]) -> Matrix:
-    """A new matrix of `parts`, one above the other; sparse if any of them is."""
-    if not any(map(sparse.issparse, parts)):
-        return np.vstack(parts)
-    stacked = sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    stacked.sum_duplicates()
-    return stacked
 
 
 def positive_eigenpairs(matrix: Array) -> tuple[Array, Array]:
@@ -77,11 +65,13 @@ class Design:
     weight : ndarray of shape (n,)
         The sample weights, which `combine` includes.
     combine : matrix of shape (m, n)
-        Picks and weights rows, or whitens them.
+        Picks, weights and whitens rows. It may be a linear operator.
     levels : matrix of shape (m, k)
         Orthonormal columns, one for each free intercept.
     count : float
         Degrees of freedom of the m rows.
+    least_noise : float
+        The least variance that their errors can have.
     """
 
     values: Matrix
@@ -91,6 +81,7 @@ class Design:
     combine: Matrix
     levels: Matrix
     count: float
+    least_noise: float
 
     def centre(self, rows: Array) -> Array:
         """Remove the intercepts:  (I - levels levels') rows."""
@@ -119,17 +110,16 @@ class Design:
         parts = (self.combine.T @ basis.lift(np.eye(size))) ** 2
         return parts.sum(axis=0) / (1 / self.weight @ parts)
 
-    def leading(self, n: int) -> "Design":
-        """The same Z, if it is made of the first n rows only, without the work on the others."""
-        kernel = None if self.kernel is None else self.kernel[:n, :n]
-        parts = {"values": self.values[:n], "weight": self.weight[:n]}
-        return replace(self, kernel=kernel, combine=self.combine[:, :n], **parts)
-
     def against(self, combinations: Array) -> Array:
         """``values @ Z.T @ combinations``: every row's products with these combinations of Z's."""
         if self.kernel is None:
             return self.values @ self.correlate(combinations)
         return self.kernel @ self._uncombined(combinations)
+
+    def _combined(self) -> Matrix:
+        if isinstance(self.combine, LinearOperator):
+            return self.combine @ as_dense(self.values)
+        return self.combine @ self.values
 
     def _uncombined(self, rows: Array) -> Array:
         return self._transposes[0] @ self.centre(rows)
@@ -146,10 +136,10 @@ class Design:
         if self.kernel is not None:
             outer = self.rows(self.rows(self.kernel).T)
         elif n_rows <= n_features:
-            picked = self.combine @ self.values
+            picked = self._combined()
             outer = self.centre(self.centre(as_dense(picked @ picked.T)).T)
         else:
-            picked = self.combine @ self.values
+            picked = self._combined()
             means = as_dense(self.levels.T @ picked)
             values, vectors = positive_eigenpairs(as_dense(picked.T @ picked) - means.T @ means)
             return values, ImpliedBasis(self, vectors / np.sqrt(values))

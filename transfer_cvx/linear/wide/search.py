@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 
@@ -112,7 +113,7 @@ def _error_variances(stack: Stack, fit: Weighting, residual: Array) -> Array:
     squares = np.bincount(stack.domain, residual**2) * (1 + fit.trust * odds) ** 2 + _TINY
     inside = fit.trust > 0
     typical = squares[inside].sum() / stack.counts[inside].sum()
-    variances = (squares + _VARIANCE_ROWS * typical) / (stack.counts + _VARIANCE_ROWS)
+    variances = Noise(squares, stack.counts).pooled(Noise.guessed(typical, _VARIANCE_ROWS)).variance
     if not inside[1:].any():  # a fit to the target alone flatters the target
         variances[0] = np.min(variances * (1 + np.sqrt(2 / (stack.counts + _VARIANCE_ROWS))))
     return variances

@@ -17,8 +17,11 @@ def spread_of(stack: Stack) -> LowRank:
     values, basis = design.spectrum
     count = min(len(values), _COMPONENTS)
     picked = np.eye(len(values), count, count - len(values))
-    main = design.correlate(basis.lift(picked)) / np.sqrt(max(design.count, 1))
-    rest = values[: len(values) - count].sum() / max(design.count, 1) / max(d - count, 1)
+    mass = (
+        max(design.count, 1) * stack.weight.dot(stack.precision) / sum(p.count for p in stack.parts)
+    )
+    main = design.correlate(basis.lift(picked)) / np.sqrt(mass)
+    rest = values[: len(values) - count].sum() / mass / max(d - count, 1)
     return LowRank(main, np.full(d, rest), main / np.linalg.norm(main, axis=0))
 
 
@@ -31,7 +34,9 @@ def settled(stack: Stack, slopes: Posterior, spread: LowRank) -> LowRank:
     """
     C, V = slopes.low_rank, cast(Array, spread.settled)
     squares = np.square(stack.every_row.times(V))
-    information = np.where(stack.domain == 0, 1, slopes.shares[1:].sum()) @ squares
+    information = (
+        np.where(stack.domain == 0, 1, slopes.shares[1 : len(stack.parts)].sum()) @ squares
+    )
     before = C.diagonal @ V**2
     after = before * slopes.noise / np.maximum(slopes.noise + before * information, 1e-300)
     return LowRank(np.hstack([C.factor, V * np.sqrt(after)]), C.diagonal, V)

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator
 
-from transfer_cvx._typing import Array
-from transfer_cvx.data.containers import as_dense, varies
-from transfer_cvx.data.sample import Rows
+from transfer_cvx._typing import Array, Matrix
+from transfer_cvx.data.containers import as_dense, stack_rows, varies
+from transfer_cvx.data.evidence import Evidence
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.wide.design import Design, Matrix, stack_rows
+from transfer_cvx.linear.wide.design import Design
 
 _PRIOR_DOF = 4
 
@@ -27,8 +28,8 @@ class Stack:
         Divided by `scale`. `design` completes the centring of sparse columns.
     kernel : ndarray of shape (n, n) or None
         ``values values'``, unless rows outnumber features.
-    weight, domain : ndarray of shape (n,)
-        A domain's weights sum to its effective number of rows.
+    parts : sequence of Evidence
+    weight, precision, domain : ndarray of shape (n,)
     counts : ndarray of shape (k,)
         Each domain's effective rows, less one for its intercept.
     means, scale : ndarray of shape (k, d + 1) and (d + 1,)
@@ -40,32 +41,31 @@ class Stack:
     values: Matrix
     y: Array
     kernel: Array | None
+    parts: Sequence[Evidence]
     weight: Array
+    precision: Array
     domain: NDArray[np.intp]
     counts: Array
     means: Array
     scale: Array
     deviations: Array
     intercept: bool
+    least_noise: float
 
     @classmethod
-    def of(cls, domains: Sequence[Rows], intercept: bool) -> "Stack":
-        """Stack `domains`, whose weights sum to their effective numbers of rows."""
-        weights = [rows.sample_weight for rows in domains]
-        domain = np.repeat(np.arange(len(domains)), [len(weight) for weight in weights])
-        weight = np.concatenate(weights)
-        values, x_means, x_scale, deviations = _standardise(
-            [r.X for r in domains], weights, intercept
-        )
-        y, y_means, y_scale, _ = _standardise([r.y[:, None] for r in domains], weights, intercept)
+    def of(cls, parts: Sequence[Evidence], intercept: bool, least_noise: float = 0.0) -> "Stack":
+        """With a `least_noise`, as working rows have, y keeps its unit."""
+        domain = np.repeat(np.arange(len(parts)), [len(part.y) for part in parts])
+        weight, precision = np.hstack([(part.weight, part.precision) for part in parts])
+        values, x_means, x_scale, deviations = _standardise([p.X for p in parts], parts, intercept)
+        y, y_means, y_scale, _ = _standardise([p.y[:, None] for p in parts], parts, intercept)
+        if least_noise and np.isfinite(y_scale[0]):
+            y, y_scale = y * y_scale, np.ones(1)
         kernel = as_dense(values @ values.T) if values.shape[0] <= values.shape[1] else None
-        counts = np.bincount(domain, weight).astype(float)
-        if intercept:
-            counts = np.maximum(counts - 1, 0)
+        counts = np.maximum([part.count - intercept for part in parts], 0.0)
         means, scale = np.c_[x_means, y_means], np.r_[x_scale, y_scale]
-        return cls(
-            values, y[:, 0], kernel, weight, domain, counts, means, scale, deviations, intercept
-        )
+        rows = values, y[:, 0], kernel, parts, weight, precision, domain
+        return cls(*rows, counts, means, scale, deviations, intercept, least_noise)
 
     @property
     def varying(self) -> NDArray[np.bool_]:
@@ -86,20 +86,42 @@ class Stack:
         rows = self.counts[0] if self.counts[0] > 0 else self.counts.sum()
         return float(rows + _PRIOR_DOF)
 
-    def design(self, trust: Array) -> Design:
-        """Each domain's rows weighted by its `trust`. Domains of no trust are left out."""
-        picked = np.flatnonzero(trust[self.domain] > 0)
-        domain, weight, at = self.domain[picked], self.weight[picked], np.arange(len(picked))
-        root = np.sqrt(weight * trust[domain])
-        combine = sparse.csr_array((root, (at, picked)), shape=(len(at), len(self.y)))
-        unit = np.zeros(len(at))
-        if self.intercept:
-            unit = np.sqrt(weight / np.bincount(domain, weight)[domain])
+    def design(self, trust: Array, rows: int | None = None) -> Design:
+        """Each domain's rows, whitened and weighted by its `trust`. Those of none are left out.
+
+        If only the first `rows` have any, saying so saves the work on the others.
+        """
+        picked, rows = np.flatnonzero(trust[self.domain] > 0), rows or len(self.y)
+        domain, at = self.domain[picked], np.arange(len(picked))
+        root = np.sqrt((self.weight * self.precision)[picked] * trust[domain])
+        combine = self._whitened(sparse.csr_array((root, (at, picked)), (len(at), rows)), domain)
+        unit = combine @ np.full(rows, float(self.intercept))
+        unit /= np.sqrt(np.bincount(domain, unit**2)[domain]) if self.intercept else 1
         levels = sparse.csr_array((unit, (at, domain)), shape=(len(at), len(trust)))
-        count = self.counts[trust > 0].sum()
-        return Design(
-            self.values, self.kernel, self.deviations, self.weight, combine, levels, count
-        )
+        values = self.values if rows == len(self.y) else self.values[:rows]
+        kernel = None if self.kernel is None else self.kernel[:rows, :rows]
+        parts = values, kernel, self.deviations, self.weight[:rows], combine, levels
+        return Design(*parts, self.counts[trust > 0].sum(), self.least_noise)
+
+    def _whitened(self, combine: Matrix, domain: NDArray[np.intp]) -> Matrix:
+        """W combine,  where the symmetric W whitens each domain's rows among those of `domain`."""
+        blocks = [(domain == k, part.whiten) for k, part in enumerate(self.parts) if part.whiten]
+        if not (blocks := [(rows, whiten) for rows, whiten in blocks if rows.any()]):
+            return combine
+
+        def whitened(values: Array) -> Array:
+            values = np.array(values, float)
+            for rows, whiten in blocks if values.size else ():
+                values[rows] = whiten(values[rows])
+            return values
+
+        def forward(values: Array) -> Array:
+            return whitened(as_dense(combine @ values))
+
+        def backward(values: Array) -> Array:
+            return combine.T @ whitened(values)
+
+        return LinearOperator(combine.shape, forward, backward, forward, float, backward)
 
     @cached_property
     def every_row(self) -> Design:
@@ -119,12 +141,12 @@ class Stack:
     @cached_property
     def target(self) -> Design:
         """The design of the target's rows alone."""
-        return self.design(self.only_target).leading(int(np.count_nonzero(self.domain == 0)))
+        return self.design(self.only_target, len(self.parts[0].y))
 
     def target_design(self, combine: Array) -> Design:
         """The target's rows alone, combined by `combine`, which must remove their intercept."""
         own, levels = self.target, np.zeros((len(combine), 0))
-        return replace(own, combine=combine * np.sqrt(own.weight), levels=levels)
+        return replace(own, combine=(own.combine.T @ combine.T).T, levels=levels)
 
     @cached_property
     def target_span(self) -> Array:
@@ -137,13 +159,15 @@ class Stack:
 
 
 def _standardise(
-    parts: Sequence[Matrix], weights: Sequence[Array], intercept: bool
+    parts: Sequence[Matrix], domains: Sequence[Evidence], intercept: bool
 ) -> tuple[Matrix, Array, Array, Array]:
     """The stacked parts divided by their scales; their means; the scales; the deviations left.
 
     The scale is sqrt(E x^4 / E x^2). Unlike the standard deviation it is near 1 for any rare
-    0/1 column, so a category seen twice is not expected to have a huge coefficient.
+    0/1 column, so a category seen twice is not expected to have a huge coefficient. Moments do not
+    show the fourth powers, and are taken to have a Gaussian's.
     """
+    weights = [domain.weight * domain.precision for domain in domains]
     values = stack_rows(parts)
     centre = _centre_sparse if sparse.issparse(values) else _centre_dense
     means = np.zeros((len(parts), values.shape[1]))
@@ -153,9 +177,9 @@ def _standardise(
     unit = np.ldexp(1.0, np.frexp(np.maximum(top, -bottom))[1] - 1)
     _divide(values, unit)
     ends = np.cumsum([len(weight) for weight in weights])
-    for mean, weight, end in zip(means, weights, ends, strict=True):
+    for mean, weight, end, domain in zip(means, weights, ends, domains, strict=True):
         mean[:], powers = centre(values, slice(end - len(weight), end), weight, intercept)
-        sums += powers
+        sums += [powers[0], 3 * powers[0] ** 2 / weight.sum()] if domain.is_rotated else powers
     variance = sums[0] / sum(map(np.sum, weights))
     varying = varies(variance, np.abs(means).max(axis=0))
     scale = np.sqrt(np.divide(sums[1], sums[0], out=np.full(len(unit), np.inf), where=varying))

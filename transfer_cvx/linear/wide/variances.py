@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import log_expit
 
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.wide.approximation import Approximation, SpectralModel
+from transfer_cvx.linear.wide.design import Design
 
 _LOGITS = np.linspace(-12, 12, 97)  # of the small coefficients' share, against the noise
 # The signal-to-noise ratios tried for a plain ridge, and the slope of their log odds.
@@ -26,8 +28,7 @@ class VarianceGrid:
     reach: Array
     deflation: Array
     log_weights: Array
-    rest: float
-    count: float
+    noise: Noise
 
     @classmethod
     def of(cls, model: SpectralModel, row_size: float, noise_rows: float) -> "VarianceGrid":
@@ -40,8 +41,8 @@ class VarianceGrid:
         # Copied rows agree exactly, which says nothing about the noise.
         copied = rank < len(design.deviations) and model.outside < _COPIES * model.y @ model.y
         count = min(design.count, weight.sum()) if copied else design.count
-        rest = model.outside + noise_rows
-        return cls(ratios, reach, deflation, log_weights, rest, count + noise_rows)
+        noise = Noise(model.outside, count, design.least_noise).pooled(Noise.guessed(1, noise_rows))
+        return cls(ratios, reach, deflation, log_weights, noise)
 
     def update(self, fit: Approximation) -> tuple[float, float]:
         """The noise and ridge variances, given the large coefficients' posterior.
@@ -55,24 +56,26 @@ class VarianceGrid:
         """
         model = fit.model
         squares = (model.rotated_y - model.rotated @ fit.large) ** 2 + fit.rotated_variance
-        logs = self.log_weights - self.count / 2 * np.log(self.deflation @ squares + self.rest)
+        logs = self.log_weights - self.noise.deviance(self.deflation @ squares) / 2
         ratio = np.exp(np.average(np.log(self.ratios), weights=np.exp(logs - logs.max())))
-        noise = (np.sum(squares / (1 + ratio * self.reach)) + self.rest) / self.count
+        noise = self.noise.pooled(Noise(np.sum(squares / (1 + ratio * self.reach)), 0)).variance
         return noise, ratio * noise
 
 
-def best_ridge(
-    eigenvalues: Array, y: Array, outside: float, count: float
-) -> tuple[float, float, float]:
+def best_ridge(design: Design, y: Array, outside: float) -> tuple[float, float, float]:
     """r = ridge / noise, the noise and the log evidence, if no coefficient is large.
 
     `y` is in the eigenbasis, and `outside` is its sum of squares beyond that. r maximises
 
         -(sum log(1 + r eigenvalue) + count (log noise(r) + 1)) / 2 + its log odds
     """
+    eigenvalues, count = design.spectrum[0], design.count
     ratios = _RATIOS * count / max(eigenvalues.sum(), 1e-12)
     left = 1 / (1 + np.outer(ratios, eigenvalues))
-    noises = (left @ y**2 + max(outside, 1e-10 * float(y @ y), 1e-200)) / count
-    evidences = (np.log(left).sum(axis=1) - count * (np.log(noises) + 1)) / 2
+    noise = Noise(max(outside, 1e-10 * float(y @ y), 1e-200), count, design.least_noise)
+    misfit = left @ y**2
+    evidences = (
+        np.log(left).sum(axis=1) - noise.deviance(misfit) + count * np.log(count / np.e)
+    ) / 2
     best = np.argmax(evidences - _RATIO_TAIL * abs(np.log(_RATIOS)))
-    return ratios[best], noises[best], evidences[best]
+    return ratios[best], noise.pooled(Noise(misfit[best], 0)).variance, evidences[best]

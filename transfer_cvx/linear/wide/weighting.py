@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from transfer_cvx._typing import Array
+from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.approximation import Approximation
 from transfer_cvx.linear.wide.regression import Hints, regress
@@ -12,7 +13,7 @@ from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.variances import best_ridge
 
 _NOISE_ROWS = 1.5  # the target's noise is like the pool's, as surely as this many rows would show
-_LEARNING_COST = 2.5  # log evidence that a fit gains by learning its prior from the same rows
+LEARNING_COST = 2.5  # log evidence that a fit gains by learning its prior from the same rows
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     common = fit.approximation
     pooled = Posterior(common.mean, common.covariance(), common.noise / trust[0], stack.dof, shares)
     jacobian = count / 2 * np.log(trust[0])
-    model, whole = common.model, common.log_evidence(fit.prior) - _LEARNING_COST
-    ridge = best_ridge(model.eigenvalues, model.rotated_y, model.outside, design.count)[2]
+    model, whole = common.model, common.log_evidence(fit.prior) - LEARNING_COST
+    ridge = best_ridge(design, model.rotated_y, model.outside)[2]
     gain = (whole - ridge) / design.count
     if count < 1:
         return Weighting(trust, common, (pooled,), (0.0,), gain)
@@ -66,7 +67,7 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     probes = np.pad(span, ((0, design.combine.shape[0] - len(span)), (0, 0)))
     held = common.hold_out(probes, count, fit.prior)
     log_scale = held.log_scale + jacobian
-    ratio = (held.errors @ held.errors + _NOISE_ROWS) / (count + _NOISE_ROWS)
+    ratio = Noise(held.errors @ held.errors, count).pooled(Noise.guessed(1, _NOISE_ROWS)).variance
     plain = replace(pooled, noise=pooled.noise * ratio)
     plain_evidence = log_scale - (count + _NOISE_ROWS) / 2 * np.log(ratio) - count / 2
 
@@ -74,9 +75,10 @@ def fit_weighting(stack: Stack, trust: Array) -> Weighting:
     unwhiten = probes @ held.colour
     from_sources = common.mean - common.respond(unwhiten @ held.errors)
     own = stack.target_design(np.sqrt(trust[0]) * held.whiten @ span.T)
+    own = replace(own, least_noise=own.least_noise / pooled.noise)
     second = regress(own, held.errors, Hints(fit.found, from_sources, _NOISE_ROWS))
     departure = second.approximation
-    evidence = log_scale + departure.log_evidence(second.prior) - _LEARNING_COST
+    evidence = log_scale + departure.log_evidence(second.prior) - LEARNING_COST
     evidence -= _NOISE_ROWS / 2 * (np.log(departure.noise) + 1 / departure.noise - 1)
     departed = _departed(pooled, common, departure, unwhiten)
     return Weighting(trust, common, (plain, departed), (plain_evidence, evidence), gain)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, NewType, TypeVar, get_type_hints
 
 import cattrs
 import numpy as np
@@ -12,9 +12,11 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.tables.files.output import FilePath, write_text
 
-VERSION = 2
+VERSION = 3
 T = TypeVar("T")
 Document = dict[str, Any]
+# A number for one target, and an array for many.
+PerTarget = NewType("PerTarget", object)
 
 
 def number(value: float) -> float | str:
@@ -36,6 +38,10 @@ converter.register_unstructure_hook_func(lambda kind: kind == Array, _array)
 converter.register_structure_hook_func(
     lambda kind: kind == Array,
     lambda data, _: np.array(data["values"], np.float64).reshape(data["shape"]),
+)
+converter.register_unstructure_hook(PerTarget, lambda v: _array(v) if np.ndim(v) else number(v))
+converter.register_structure_hook(
+    PerTarget, lambda data, _: converter.structure(data, Array if isinstance(data, dict) else float)
 )
 
 

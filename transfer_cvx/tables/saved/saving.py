@@ -6,11 +6,9 @@ from typing import Any
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.linear.fit import Fit
-from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.tables.files.output import FilePath
-from transfer_cvx.tables.saved.documents import Document, converter, read_document, write_document
-from transfer_cvx.tables.saved.group_schema import groups_document, groups_from
+from transfer_cvx.tables.saved.documents import converter, read_document, write_document
 from transfer_cvx.tables.saved.migration import migrate
 from transfer_cvx.tables.saved.schema import Summary, model_document, model_from
 
@@ -42,22 +40,15 @@ def load_moments(path: FilePath) -> Moments:
     return read_summary(path).moments
 
 
-def write_model(path: FilePath, fit: Fit | GroupFit, parameters: dict[str, Any]) -> None:
+def write_model(path: FilePath, fit: Fit, parameters: dict[str, Any]) -> None:
     """Save a fit with its estimator's arguments; those left out take their defaults."""
     parameters = vars(Settings()) | {"target": None, "source_model": None} | parameters
-    if isinstance(fit, GroupFit):
-        write_document(path, "model", groups_document(fit, parameters))
-    else:
-        write_document(path, "model", model_document(fit, parameters))
+    write_document(path, "model", model_document(fit, parameters))
 
 
-def read_model(path: FilePath) -> tuple[Fit | GroupFit, dict[str, Any]]:
+def read_model(path: FilePath) -> tuple[Fit, dict[str, Any]]:
     """A file's fit and its estimator's arguments, without importing scikit-learn."""
-
-    def read(document: Document) -> tuple[Fit | GroupFit, dict[str, Any]]:
-        return groups_from(document) if "groups" in document else model_from(migrate(document))
-
-    return read_document(path, "model", read)
+    return read_document(path, "model", lambda found: model_from(migrate(found)))
 
 
 def write_summary(path: FilePath, summary: Summary) -> None:

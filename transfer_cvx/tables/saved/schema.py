@@ -13,9 +13,9 @@ import numpy as np
 from transfer_cvx.data.cells import Term
 from transfer_cvx.data.encoding import Encoding, terms_of
 from transfer_cvx.data.errors import ErrorProfile
-from transfer_cvx.data.family import family_named
 from transfer_cvx.data.logarithm import SPREADS
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.outcome import outcome_named
 from transfer_cvx.geometry.constraints import check_bounds
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.account import Account, Measured, Slopes
@@ -23,12 +23,20 @@ from transfer_cvx.linear.calibration import PaperConstants
 from transfer_cvx.linear.certificate import Certificate, SourceReport
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.groups import GroupFit
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.posterior import LowRank, Posterior
+from transfer_cvx.linear.targets import Groups
 from transfer_cvx.tables.features.bounds import by_position
 from transfer_cvx.tables.features.domain import Counts
-from transfer_cvx.tables.saved.documents import Document, converter, declare, entry, number
+from transfer_cvx.tables.saved.documents import (
+    Document,
+    PerTarget,
+    converter,
+    declare,
+    entry,
+    number,
+)
+from transfer_cvx.tables.saved.labels import Label
 
 # In place of the argument, so that refitting a loaded model fails rather than ignores it.
 NOT_SAVED = "not saved: set this argument again before refitting"
@@ -58,7 +66,7 @@ class Summary:
     exposure: str | None = None
 
     def __post_init__(self) -> None:
-        family_named(self.moments.family)
+        outcome_named(self.moments.family)
         _check_classes(self.classes)
         moments, size = self.moments, self.moments.mean.size
         named = {len(names) for names in (self.terms, moments.feature_names) if names}
@@ -90,8 +98,20 @@ KEYS: dict[type, dict[str, str]] = {
         "log_scale": "log_scale",
         "suggests_log": "suggests_log",
         "ranges": "ranges",
+        "groups": "groups",
     },
-    LogScale: {"shift": "shift", "size": "size", "shape": "shape"},
+    Groups: {
+        "labels": "labels",
+        "domain_column": "domain_column",
+        "rows": "rows",
+        "effective_rows": "effective_rows",
+        "discounted_for": "causes",
+        "leans": "leans",
+        "risk_bounds": "risk_bounds",
+        "expected_errors": "errors",
+        "spread": "spread",
+    },
+    LogScale: {"shift": "shift", "size": "size", "shape": "shape", "least": "least"},
     Account: {
         "expected_error": "expected_error",
         "error_alone": "error_alone",
@@ -180,8 +200,10 @@ KEYS: dict[type, dict[str, str]] = {
     Counts: {"rows": "rows", "incomplete": "incomplete", "skipped": "skipped"},
 }
 _OPTIONS: dict[type, dict[str, Any]] = {
-    Fit: {"belief": Posterior | None, "basis": Account | None},
-    Posterior: {"covariance": LowRank},
+    Fit: {"belief": Posterior | None, "basis": Account | None, "intercept": PerTarget},
+    Posterior: {"covariance": LowRank, "noise": PerTarget, "dof": PerTarget},
+    LogScale: {"shift": PerTarget, "size": PerTarget},
+    Groups: {"labels": tuple[Label, ...]},
     Ellipsoid: {"build": Ellipsoid.from_root},
 }
 for _kind, _keys in KEYS.items():
@@ -189,14 +211,15 @@ for _kind, _keys in KEYS.items():
 
 
 def model_document(fit: Fit, parameters: dict[str, Any]) -> Document:
-    basis = fit.account if fit.belief else None
-    fit = replace(fit, certified=fit.certificate, belief=_saved_posterior(fit), basis=basis)
+    if fit.belief and not fit.groups:
+        fit = replace(fit, belief=_saved_posterior(fit), basis=fit.account)
+    fit = replace(fit, certified=fit.certificate, basis=fit.basis if fit.belief else None)
     _check(fit)
     terms = terms_of(fit.feature_names, fit.encoding)
     parameters = parameters | {"bounds": by_position(parameters["bounds"], terms, {})}
     return {
         "parameters": {
-            name: _plain(name, parameters[name], len(fit.coef) - len(fit.predictors))
+            name: _plain(name, parameters[name], fit.coef.shape[-1] - len(fit.predictors))
             for name in PARAMETERS
         },
         "result": converter.unstructure(fit),
@@ -215,10 +238,8 @@ def model_from(document: Document) -> tuple[Fit, dict[str, Any]]:
     return fit, {name: _restored(name, given[name]) for name in PARAMETERS}
 
 
-def _saved_posterior(fit: Fit) -> Posterior | None:
+def _saved_posterior(fit: Fit) -> Posterior:
     """The posterior without its factor's zero columns, of which every reload would add one."""
-    if fit.belief is None:
-        return None
     C = fit.posterior.low_rank
     return replace(fit.posterior, covariance=replace(C, factor=C.factor[:, C.factor.any(axis=0)]))
 
@@ -230,7 +251,7 @@ def _check_classes(classes: tuple[Any, ...] | None) -> None:
         raise ValueError("the classes are not two texts or numbers")
 
 
-def check_sizes(fit: Fit | GroupFit, named: int, width: int) -> None:
+def _check_sizes(fit: Fit, named: int, width: int) -> None:
     """Refuse a fit whose encoding, names or ranges do not match its `width` coefficients.
 
     Only the first `named` have terms and names.
@@ -245,28 +266,50 @@ def check_sizes(fit: Fit | GroupFit, named: int, width: int) -> None:
 
 
 def _check(fit: Fit) -> None:
-    family_named(fit.certificate.family)
+    outcome_named(fit.certificate.family)
     _check_classes(fit.classes)
     coef, frame = fit.coef, fit.frame
-    if coef.ndim != 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
+    targets = _check_groups(fit.groups) if fit.groups else ()
+    if coef.ndim != len(targets) + 1 or not np.isfinite(np.append(coef, fit.intercept)).all():
         raise ValueError("the coefficients are not a list of finite numbers")
-    check_sizes(fit, len(coef) - len(fit.predictors), len(coef))
-    if not frame.origin.shape == frame.shrink.shape == (len(coef) + 1,):
+    d, others = (
+        coef.shape[-1],
+        [fit.basis.source, fit.basis.alone] if isinstance(fit.basis, Account) else [],
+    )
+    _check_sizes(fit, d - len(fit.predictors), d)
+    if (frame.origin.shape, frame.shrink.shape) != ((*targets, d + 1), (d + 1,)):
         raise ValueError("the frame does not match the coefficients")
-    others = (fit.basis.source, fit.basis.alone) if isinstance(fit.basis, Account) else ()
     if any({other.coef.shape, other.error.shape} != {coef.shape} for other in others if other):
         raise ValueError("the account does not match the coefficients")
-    shapes = set()
+    shapes, each = set(), {coef.shape[:-1], np.shape(fit.intercept)}
     for region in filter(None, (fit.target_set, fit.source_set)):
         shapes |= {region.center.shape, region.root.shape[1:]}
     if isinstance(fit.belief, Posterior):
         C = fit.belief.low_rank
         shapes |= {fit.belief.mean.shape, C.factor.shape[:-1], C.diagonal.shape}
         shapes |= set() if C.settled is None else {C.settled.shape[:-1]}
-    if fit.free_slopes is not None and fit.free_slopes.shape != (2, len(coef)):
+        each |= {np.shape(fit.belief.noise), np.shape(fit.belief.dof), fit.belief.shares.shape[:-1]}
+    elif targets:
+        raise ValueError("the groups have no posterior")
+    if each | ({np.shape(fit.log_scale.shift)} if fit.log_scale else set()) != {targets}:
+        raise ValueError("the labels, coefficients and posteriors differ in size")
+    if fit.free_slopes is not None and fit.free_slopes.shape != (2, *coef.shape):
         raise ValueError("the free slopes do not match the coefficients")
-    if shapes - {(frame.first_slope + len(coef),)}:
+    if shapes - {(*targets, frame.first_slope + d)}:
         raise ValueError("the sets or the posterior do not match the coefficients")
+    if fit.groups and fit.groups.spread is not None and fit.groups.spread.shape != (d + 1,):
+        raise ValueError("the groups' spread does not match the coefficients")
+
+
+def _check_groups(groups: Groups) -> tuple[int, ...]:
+    """The shape of the leading axis, once the groups' figures are known to agree on it."""
+    K = len(set(groups.labels))
+    figures = groups.rows, groups.effective_rows, groups.leans, groups.risk_bounds, groups.errors
+    if not 0 < K == len(groups.labels) == len(groups.causes) or {f.shape for f in figures} != {
+        (K,)
+    }:
+        raise ValueError("the labels and certificates differ in size")
+    return (K + 2,)
 
 
 def _plain(name: str, value: Any, width: int) -> Any:

@@ -20,7 +20,7 @@ Classes = tuple[Any, ...]
 
 
 @dataclass
-class Outcome:
+class Response:
     """Reads y, and remembers what it has seen.
 
     Classes are numbered as they first appear, so `is_reversed` may hold once all have been read.
@@ -35,7 +35,7 @@ class Outcome:
     _seen: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, tables: Sequence[Table], roles: Roles) -> "Outcome":
+    def of(cls, tables: Sequence[Table], roles: Roles) -> "Response":
         """Unless the family is given, an exposure means counts, and words mean two classes."""
         if roles.exposure and roles.family not in (None, "poisson"):
             raise ValueError(f"--exposure goes with --family poisson, not {roles.family}")
@@ -99,7 +99,7 @@ class Outcome:
         classes = self.classes
         return classes is not None and meaning_of(classes[1]) == next(iter(self._seen))
 
-    def in_order(self) -> "Outcome":
+    def in_order(self) -> "Response":
         """For reading again, once the classes are known: 1 is then the second."""
         return replace(self, _seen={meaning_of(value): value for value in self.classes or ()})
 

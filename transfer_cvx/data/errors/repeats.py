@@ -3,52 +3,37 @@
 Left apart they predict each other, which passes for proof that there is no noise.
 """
 
+from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from transfer_cvx._typing import Array
+from transfer_cvx._typing import Array, Matrix
 from transfer_cvx.data.containers import as_dense, varies
 from transfer_cvx.data.sample import Sample
-from transfer_cvx.linear.wide.design import Matrix
 
 # Rows of equal y are repeats if their features vary this little, against those of all the rows.
 ALIKE = 0.25
-# Fewer named groups than this would leave too few rows, so their rows stay apart.
-FEWEST_GROUPS = 6
 # A repeated row counts for at most this many, so that one does not outweigh the rest.
 MOST_COPIES = 8
 
 Originals = NDArray[np.intp]
 
 
-def merged(sample: Sample) -> Sample:
-    """Each named group, or else each set of repeats, as its weighted mean row."""
-    weight = np.ones(sample.count) if sample.weight is None else sample.weight
-    if sample.group is not None and len(np.unique(sample.group)) >= FEWEST_GROUPS:
-        labels, most = np.unique(sample.group, return_inverse=True)[1], 1
-    else:
-        labels, most = _repeats(sample), MOST_COPIES
-    sizes = np.bincount(labels)
+def merged(sample: Sample, labels: Originals, most: int = MOST_COPIES) -> Sample:
+    """The rows of each label as their weighted mean row, which counts for at `most` so many."""
+    weight, sizes = sample.weights, np.bincount(labels)
     if len(sizes) == sample.count:
         return sample
-    mean = _averaging(labels, weight)
+    mean = averaging(labels, weight)
     total = np.minimum(most / sizes, 1.0) * np.bincount(labels, weight).astype(float)
-    return Sample(mean @ sample.X, mean @ sample.y, total, None, range(len(sizes)))
+    first = np.unique(labels, return_index=True)[1]
+    return replace(sample.read(first), X=mean @ sample.X, y=mean @ sample.y, weight=total)
 
 
-def noise_within(sample: Sample, coef: Array) -> float:
-    """The variance of a row's error about its named group's, which `merged` averages away."""
-    if sample.group is None or len(np.unique(sample.group)) < FEWEST_GROUPS:
-        return 0.0
-    labels, errors = np.unique(sample.group, return_inverse=True)[1], sample.y - sample.X @ coef
-    means = _averaging(labels, np.ones(len(labels))) @ errors
-    return float(np.mean(np.square(errors - means[labels])))
-
-
-def _repeats(sample: Sample) -> Originals:
+def repeats(sample: Sample) -> Originals:
     """A label for each row, which its repeats share.
 
     If equal y comes with unlike features, as for ratings, only exact copies can be repeats. If
@@ -70,7 +55,7 @@ def _share_within(X: Matrix, labels: Originals) -> float:
     n, count = len(labels), labels.max() + 1
     if count == 1:
         return 1.0
-    means = _averaging(labels, np.ones(n)) @ X
+    means = averaging(labels, np.ones(n)) @ X
     within = _squares(X - means[labels]) / (n - count)
     if sparse.issparse(X):
         total = (_squares(X) - n * np.square(X.mean(axis=0))) / (n - 1)
@@ -84,7 +69,7 @@ def _squares(X: Matrix) -> Array:
     return np.asarray((X * X).sum(axis=0)).ravel()
 
 
-def _averaging(labels: Originals, weight: Array) -> Matrix:
+def averaging(labels: Originals, weight: Array) -> Matrix:
     """The matrix that takes each label's weighted mean."""
     shares = weight / np.bincount(labels, weight)[labels]
     return sparse.csr_array((shares, (labels, np.arange(len(labels)))))

@@ -1,0 +1,93 @@
+"""Iteratively reweighted least squares: the loop that lets any rule fit any outcome."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from transfer_cvx._typing import Array
+from transfer_cvx.data.outcome import Likelihood, Outcome
+from transfer_cvx.data.sample import Sample
+
+T = TypeVar("T")
+# Steps are root mean squares of the linear predictor, under the working weights.
+SETTLED, ROUGHLY, NEAR, LONGEST = 0.03, 0.2, 0.5, 1.5
+MOST_ROUNDS = 20
+
+
+class Step(NamedTuple, Generic[T]):
+    """What a rule `found` in working rows, and where it would have each row expanded next."""
+
+    found: T
+    eta: Array
+
+
+def iterate(
+    update: Callable[[list[Sample], T | None], Step[T]],
+    domains: Sequence[Sample],
+    outcome: Outcome,
+    eta: Array,
+    tolerance: float = SETTLED,
+    rounds: int | None = None,
+) -> Step[T]:
+    """The fixed point of  eta -> update(working rows about eta).  Least squares needs one round.
+
+    The domains have been read, and `eta` runs through all their rows. Once the steps are short,
+    `update` is also given an earlier finding, from which it may keep its choices.
+    """
+    if not isinstance(outcome, Likelihood):
+        return update(list(domains), None)
+    earlier, nearest, shortest = None, None, np.inf
+    before, rate = 0 * eta, 1.0
+    for _ in range(rounds or MOST_ROUNDS):
+        rows = working_rows(domains, outcome, eta)
+        ahead, weight = update(rows, earlier), np.concatenate([part.weights for part in rows])
+        step, weight = ahead.eta - eta, weight / weight.sum()
+        size = float(np.sqrt(weight @ step**2))
+        if size < shortest:
+            nearest, shortest = ahead, size
+        if size < tolerance:
+            break
+        earlier = ahead.found if size < NEAR else earlier
+        # A step that undoes most of the last one is the start of a cycle.
+        rate /= 2 if weight @ (step * before) < -0.5 * weight @ before**2 else 1
+        before = step * min(LONGEST / size, rate)
+        eta = eta + before
+    return nearest or ahead
+
+
+def working_rows(
+    domains: Sequence[Sample], outcome: Likelihood, eta: Array, cautious: bool = True
+) -> list[Sample]:
+    """Of domains that have been read, about the linear predictors of all their rows."""
+    working = []
+    for rows, own in zip(domains, by_domain(eta, domains), strict=True):
+        z, information = outcome.working(rows, own, cautious)
+        given = 1.0 if rows.weight is None else rows.relative_weight
+        working.append(rows.as_working(z, given * information, given))
+    return working
+
+
+def by_domain(values: Array, domains: Sequence[Sample]) -> list[Array]:
+    """One value for each of all their rows, as an array for each domain."""
+    return np.split(values, np.cumsum([rows.count for rows in domains])[:-1])
+
+
+def with_half_an_event(rows: Sample, family: Likelihood) -> Sample:
+    """Rows with no events, or nothing else, have no finite level. They share half of the other."""
+    if rows.y.any() and (rows.y < family.most).any():
+        return rows
+    weight, offset = rows.loss_weight, rows.offsets
+    return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
+
+
+def flat_predictor(domains: Sequence[Sample], outcome: Outcome, intercept: bool) -> Array:
+    """A start with no slopes: each domain's level, drawn towards the common one."""
+    sizes = [rows.count for rows in domains]
+    if not (intercept and isinstance(outcome, Likelihood)):
+        return np.zeros(sum(sizes))
+    columns = [(rows.y, rows.loss_weight, rows.offsets) for rows in domains]
+    rate = outcome.mean(np.array([outcome.level(*np.hstack(columns))]))
+    prior = np.array([rate, 1 / np.maximum(outcome.variance(rate), 1e-300), [0.0]])
+    return np.repeat([outcome.level(*np.hstack([own, prior])) for own in columns], sizes)
