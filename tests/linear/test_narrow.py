@@ -6,9 +6,9 @@ from scipy import stats
 
 from tests.samples import point, sample
 from transfer_cvx import Moments, TransferRegressor
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.linear.narrow.update import DOUBT, TEMPER, Observed, Prior, Update
 from transfer_cvx.linear.narrow.update import SIZES as SHIFTS
-from transfer_cvx.linear.noise import Noise
 
 SIZES = {"d": 20, "n_source": 2000, "n_target": 60}
 

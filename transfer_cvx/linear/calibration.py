@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import chdtri, fdtri
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import noise_guess
 

@@ -15,7 +15,7 @@ WIDTH = 100
 def figure(value: float, digits: int = 3) -> str:
     """A number to so many significant digits, with an exponent only if it is huge or tiny."""
     short = f"{value + 0.0:.{digits}g}"
-    return f"{float(short):,.0f}" if 1000 <= abs(float(short)) < 1e12 else short
+    return f"{float(short):,.0f}" if min(10**digits, 1000) <= abs(float(short)) < 1e12 else short
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from scipy.special import gammaln
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array, Places
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.sites import Sites
-from transfer_cvx.linear.noise import Noise
 
 STEPS = 12
 # The degrees of freedom of the departures' t law.

@@ -10,9 +10,9 @@ from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import Discount, ErrorProfile
 from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
 from transfer_cvx.linear.frame import Frame, second_moments
-from transfer_cvx.linear.noise import Noise
 
 # Residual variance below this share of y's is rounding: the fit is exact.
 EXACT = 1e-13

@@ -7,10 +7,10 @@ import numpy as np
 from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
 from transfer_cvx.data.errors.discount import IN_TIME
 from transfer_cvx.data.errors.order import wandering
+from transfer_cvx.data.noise import NOISE_ROWS, Noise
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
-from transfer_cvx.linear.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.quadratic import Quadratic
 
 # Repeated rows or a discrete y leave a zero residual by chance when there are fewer spare rows.

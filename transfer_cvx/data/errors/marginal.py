@@ -2,7 +2,9 @@
 
 Under  y ~ N(level, sigma^2 (g K + S)),  with K the features' kernel, each covariance S on an
 `ErrorModel`'s grid has a restricted likelihood at its best signal g. All the domains share one S,
-so a long source teaches a short target.
+so a long source teaches a short target. Wide rows can hardly tell independent noise from a dense
+signal. So S has the prior odds  tr(S K) / tr(S^-1 K):  the cost of ignoring it if it is
+there, over that of whitening by it if it is not.
 """
 
 from collections.abc import Sequence
@@ -11,19 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
 from transfer_cvx.data.containers import as_dense, varies
 from transfer_cvx.data.errors.components import POWERS, SHARES, ErrorModel
-from transfer_cvx.data.errors.discount import SAMPLING_ODDS
 from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.errors.repeats import averaging
 from transfer_cvx.data.labels import group_codes
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.sample import Sample
 
 # S is judged on so many rows of each of the longest domains.
 JUDGED_ROWS, JUDGED_DOMAINS = 256, 4
+# At most one large effect is taken out for so many rows.
+ROWS_PER_EFFECT = 8
 # The ratios of signal to noise that are tried.
 SIGNALS = np.logspace(-2, 4, 13)[:, None]
 # Rows of one group may be repeats of one observation if they share at least this much of the noise.
@@ -54,13 +59,16 @@ def error_models(rows: Sample) -> dict[str, ErrorModel]:
 
 
 def most_probable(samples: Sequence[Sample], models: Sequence[dict[str, ErrorModel]]) -> Errors:
-    """Half of the prior is on independent errors, and weights are precisions unless plainly not."""
+    """Half of the prior is on independent errors, and half on weights that are precisions.
+
+    The power of the weights is its posterior mean.
+    """
     each = sorted(zip(samples, models, strict=True), key=lambda pair: -pair[0].count)
     weighted = [rows for rows, _ in each if rows.weight is not None and rows.observed is None]
     heads = [Head.of(rows) for rows in weighted[:JUDGED_DOMAINS] if np.ptp(rows.relative_weight)]
     scores = np.array([sum(head.of_power(power) for head in heads) for power in POWERS], float)
-    scores[0] += SAMPLING_ODDS
-    best, most = Errors(power=float(POWERS[scores.argmax()])), 0.0
+    scores[0] += np.log(len(POWERS) - 1)
+    best, most = Errors(power=float(softmax(scores) @ POWERS) if heads else 1.0), 0.0
     for name in sorted({name for found in models for name in found}):
         judged = [(rows, found[name]) for rows, found in each if name in found][:JUDGED_DOMAINS]
         for gain, point, repeats in _candidates(name, judged, best.power):
@@ -85,12 +93,21 @@ def _candidates(
     if name == "groups":
         tried += [(point, True) for point in np.compress(SHARES > REPEATED, points).tolist()]
     independent = score(0) + np.log(len(tried))
-    return [(score(*choice) - independent, *choice) for choice in tried]
+    if not (shown := [(head, model) for head, model in found if model]):
+        return []
+    head, model = shown[0]
+    harm = {at: head.design_effect(model, at) / head.design_effect(model, at, -1) for at in points}
+    return [
+        (score(at, repeats) + np.log(harm[at]) - independent, at, repeats) for at, repeats in tried
+    ]
 
 
 @dataclass(frozen=True)
 class Head:
-    """A domain's first rows, by group and time, and the `kernel` of their standardised features."""
+    """A domain's first rows, by group and time, and the `kernel` of their standardised features.
+
+    Their y is what a few large coefficients leave, which ridge would take for noise.
+    """
 
     rows: Sample
     kernel: Array
@@ -109,6 +126,7 @@ class Head:
         X = as_dense(rows.X[:, np.unique(rows.X.indices)]) if sparse.issparse(rows.X) else rows.X
         variance = X.var(axis=0)
         Z = (X - X.mean(axis=0)) / np.sqrt(np.where(varies(variance, X[0]), variance, np.inf))
+        rows = replace(rows, y=_without_large_effects(Z, rows.y - rows.y.mean()))
         return cls(rows, Z @ Z.T / max(np.count_nonzero(Z.any(axis=0)), 1))
 
     def of_power(self, power: float) -> float:
@@ -119,17 +137,20 @@ class Head:
         if repeats:
             mean = averaging(model.codes, np.ones(len(kernel)))[model.codes]
             kernel = mean @ (mean @ kernel).T
-        return self._score(model.power(np.diag(self._root(power)), point, -0.5), kernel)
+        # The part of a working row's noise that is its own is at least the family's.
+        floor = self.rows.observed is not None and not repeats
+        least = floor / (self.rows.weights.mean() * model.variances[point, -1])
+        return self._score(model.power(np.diag(self._root(power)), point, -0.5), kernel, least)
 
-    def design_effect(self, model: ErrorModel, point: int) -> float:
-        """tr(S K) / tr K:  the mean over the features."""
+    def design_effect(self, model: ErrorModel, point: int, exponent: int = 1) -> float:
+        """tr(S K) / tr K,  the mean over the features; or the same for another power of S."""
         total = self.kernel.trace()
-        return max(model.power(self.kernel, point, 1).trace() / total, 1.0) if total else 1.0
+        return max(model.power(self.kernel, point, exponent).trace() / total, 1.0) if total else 1.0
 
     def _root(self, power: float) -> Array:
         return self.rows.relative_weight ** (power / 2)
 
-    def _score(self, W: Array, kernel: Array) -> float:
+    def _score(self, W: Array, kernel: Array, least: float = 0.0) -> float:
         """With W'W = S^-1, u = W 1, and K and y whitened and then projected off u:
 
         -2 log L = log det(I + g K) + (n - 1) log(y' (I + g K)^-1 y) + log det S + log u'u
@@ -141,5 +162,22 @@ class Head:
         spectrum, axes = eigh(free @ kernel @ free.T)
         scale = 1 + SIGNALS * np.maximum(spectrum, 0)
         misfit = (np.square(free @ (y - y.mean()) @ axes) / scale).sum(axis=1)
-        deviance = np.min(np.log(scale).sum(axis=1) + (len(y) - 1) * np.log(misfit))
+        deviance = np.min(
+            np.log(scale).sum(axis=1) + Noise(0.0, len(y) - 1, least).deviance(misfit)
+        )
         return float(np.linalg.slogdet(W).logabsdet - (deviance + np.log(ones.dot(ones))) / 2)
+
+
+def _without_large_effects(Z: Array, y: Array) -> Array:
+    """The residual of forward selection, for as long as a feature gains more than chance would.
+
+    Dependent rows raise every feature's gain, so chance is judged by their mean too.
+    """
+    chosen, left, chance = list[int](), y, 2 * np.log(max(Z.shape[1], 2))
+    for _ in range(len(y) // ROWS_PER_EFFECT if Z.size else 0):
+        gains = np.square(left @ Z)
+        if gains.max() <= chance * max(left.dot(left), gains.mean()):
+            break
+        chosen.append(int(gains.argmax()))
+        left = y - Z[:, chosen] @ np.linalg.lstsq(Z[:, chosen], y)[0]
+    return left

@@ -102,4 +102,5 @@ def _folds(rows: Sample) -> NDArray[np.intp]:
         steps, times = np.unique(rows.time, return_inverse=True)
         if len(steps) >= FOLDS:
             return times * FOLDS // len(steps)
-    return np.argsort(np.argsort(rows.y, kind="stable")) % FOLDS
+    y = rows.y if rows.offset is None else (rows.y / np.exp(rows.offset)).astype(np.float32)
+    return np.argsort(np.argsort(y, kind="stable")) % FOLDS

@@ -15,6 +15,7 @@ from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.linearised import linearised
 from transfer_cvx.data.loss import SETTLED, Loss, QuadraticLoss, RowLoss
 from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import dispersion
@@ -29,7 +30,6 @@ from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
 from transfer_cvx.linear.glm.start import first_expansion
 from transfer_cvx.linear.iteration import with_half_an_event, working_rows
 from transfer_cvx.linear.narrow import Weigher, with_models
-from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.reduced import Reduced, common_frame

@@ -8,13 +8,13 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.moments import summarise
+from transfer_cvx.data.noise import KnownNoise, Noise
 from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.iteration import ROUGHLY, SETTLED, Step, iterate, working_rows
 from transfer_cvx.linear.narrow import Weigher
 from transfer_cvx.linear.narrow.anchors import Anchors
-from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import discounted

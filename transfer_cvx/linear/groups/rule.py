@@ -50,11 +50,11 @@ def fit_groups(given: Mapping[Hashable, Domain], settings: Settings) -> Fit:
     """Fit every group. All have the same columns in one order, and y as it is fitted."""
     groups = Domains(given, None).checked(settings.outcome).sources
     if len(groups) == 1:
-        found = _alone(groups, settings)
+        found = _alone(given, settings)
     else:
         found = _together(groups, settings)
         if places := _in_need(found):
-            found = _refitted(found, places, _by_driver(groups, places, settings))
+            found = _refitted(found, places, _by_driver(given, places, settings))
     lines, first = found.lines, next(iter(groups.values()))
     return Fit(
         lines.intercept,

@@ -7,6 +7,7 @@ import numpy as np
 
 from transfer_cvx._linalg import COLLINEAR
 from transfer_cvx._typing import Array
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.sites import Sites
@@ -14,7 +15,6 @@ from transfer_cvx.linear.calibration import ALLOWANCE, f_bound
 from transfer_cvx.linear.glm.sets import wilks_bound
 from transfer_cvx.linear.groups.lines import Lines
 from transfer_cvx.linear.groups.mixed import MixedModel
-from transfer_cvx.linear.noise import Noise
 from transfer_cvx.linear.targets import FITTED
 
 

@@ -70,12 +70,13 @@ class GroupSummary:
                 f"There is one group: the fit uses its {groups.rows[0]:,.0f} rows alone.",
             ]
         low, usual, high = np.quantile(groups.leans, [0, 0.5, 1])
+        sizes = " to ".join(f"{n:,.0f}" for n in sorted({groups.rows.min(), groups.rows.max()}))
         best, worst = groups.errors.argmin(), groups.errors.argmax()
         return [
             f"{error}, in groups that were fitted.",
             f"By group it runs from {figure(groups.errors[best])} ({labels[best]}) "
             f"to {figure(groups.errors[worst])} ({labels[worst]}).",
-            f"{len(labels):,} groups of {groups.rows.min():,.0f} to {groups.rows.max():,.0f} "
+            f"{len(labels):,} groups of {sizes} "
             f"rows. The median group leans {usual:.0%} on the others, and all from {low:.0%} to "
             f"{high:.0%}.",
             *self._levels(),

@@ -9,6 +9,7 @@ from scipy.special import fdtr
 
 from transfer_cvx._later import Later
 from transfer_cvx._typing import Array
+from transfer_cvx.data.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
 from transfer_cvx.linear.narrow.priors import (
     in_own_units,
@@ -18,7 +19,6 @@ from transfer_cvx.linear.narrow.priors import (
 )
 from transfer_cvx.linear.narrow.sparse import with_sparse_shift
 from transfer_cvx.linear.narrow.update import TEMPER, Observed, Update, normalise
-from transfer_cvx.linear.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.posterior import Posterior, mix
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import MOST_RARE_NOISE, noise_guess

@@ -6,13 +6,13 @@ import numpy as np
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
+from transfer_cvx.data.noise import KnownNoise, Noise
 from transfer_cvx.data.published import Published
 from transfer_cvx.linear.account import Background, FewEvents, narrowing
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor
 from transfer_cvx.linear.narrow.models import model_posterior
 from transfer_cvx.linear.narrow.rule import Weigher
-from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import STRETCH_ROWS

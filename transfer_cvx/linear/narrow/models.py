@@ -7,12 +7,12 @@ import numpy as np
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array, Places
+from transfer_cvx.data.noise import KnownNoise, Noise
 from transfer_cvx.data.probe import Probe
 from transfer_cvx.data.published import Published
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.narrow.anchors import Anchor, Anchors
-from transfer_cvx.linear.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 

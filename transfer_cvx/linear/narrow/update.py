@@ -16,7 +16,7 @@ import numpy as np
 from transfer_cvx._later import Later
 from transfer_cvx._linalg import diagonalised
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import KnownNoise, Noise
+from transfer_cvx.data.noise import KnownNoise, Noise
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 

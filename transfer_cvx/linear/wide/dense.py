@@ -16,9 +16,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from transfer_cvx._typing import Array
+from transfer_cvx.data.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.narrow.models import UNKNOWN_ERROR
 from transfer_cvx.linear.narrow.update import SIZES, TEMPER, Observed, Prior, Update
-from transfer_cvx.linear.noise import NOISE_ROWS, Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.design import Basis, Design
 from transfer_cvx.linear.wide.models import Model

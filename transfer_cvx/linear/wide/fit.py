@@ -121,7 +121,11 @@ def _iterated(
         found = _weighed(parts, models, settings, target.count)
         fitted = _predicted(rows, found)
         # A fit of leverage h leaves residuals of variance (1 - h) noise.
-        squares = rows.weight @ (rows.y - fitted) ** 2 / rows.weight_effect
+        errors, whiten = (
+            np.sqrt(rows.weights / rows.weight_effect) * (rows.y - fitted),
+            parts[0].whiten,
+        )
+        squares = np.square(whiten(errors) if whiten else errors).sum()
         spare = squares / max(found.posterior.noise * (parts[0].count - intercept), 1e-300)
         return Step(found, held_out(working, [fitted], spare, found.frame))
 
@@ -192,8 +196,11 @@ def _new_noise(rows: Sample, evidence: Evidence, found: Estimate) -> float:
         return noise + float(np.mean(np.square(errors - means[labels])))
     if len(errors) > len(evidence.y) or not errors.any():
         return noise
-    shown = errors.dot(errors) / evidence.precision.dot(errors**2)
-    return noise * float(min(shown, np.mean(1 / evidence.precision)))
+    weighted = errors * np.sqrt(evidence.precision)
+    typical = min(errors.dot(errors) / weighted.dot(weighted), np.mean(1 / evidence.precision))
+    if evidence.whiten:  # the least dependence that fits the rows may be less than they have
+        typical *= max(weighted.dot(weighted) / np.square(evidence.whiten(weighted)).sum(), 1)
+    return noise * float(typical)
 
 
 def _background(

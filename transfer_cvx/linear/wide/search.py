@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import Noise
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.linear.wide.stack import Stack
 from transfer_cvx.linear.wide.weighting import Weighting, fit_weighting, row_shares
 

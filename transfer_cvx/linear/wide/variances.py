@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import Noise
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.linear.wide.approximation import Approximation, SpectralModel
 from transfer_cvx.linear.wide.design import Design
 

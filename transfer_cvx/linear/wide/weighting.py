@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.linear.noise import Noise
+from transfer_cvx.data.noise import Noise
 from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.approximation import Approximation
 from transfer_cvx.linear.wide.regression import Hints, regress
