@@ -5,11 +5,12 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-from transfer_cvx import Moments, Rows, TransferPoissonRegressor
+from transfer_cvx import Moments, Rows, TransferLogisticRegression, TransferPoissonRegressor
 from transfer_cvx.bench import METHODS, USUAL_METHODS, Draw, Holdout, Simulation, run
 from transfer_cvx.bench.baselines import Linear
 from transfer_cvx.bench.scores import Predictions, loss
 from transfer_cvx.data.outcome import outcome_named
+from transfer_cvx.data.sample import take_rows
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
 SLOPES = np.array([0.6, -0.4])
@@ -109,6 +110,51 @@ def test_scores_match_scikit_learn():
     assert Predictions("poisson", counts, mean, weight).scores() == pytest.approx(
         {"deviance": metrics.mean_poisson_deviance(counts, mean, sample_weight=weight)}
     )
+
+
+def out_of_trials(seed, n, level=0.0):
+    rng = np.random.default_rng(seed)
+    X, trials = rng.standard_normal((n, 2)), rng.integers(1, 40, n)
+    return Rows(X, rng.binomial(trials, 1 / (1 + np.exp(-level - X @ SLOPES))), trials=trials)
+
+
+def one_by_one(given):
+    """A row for each trial."""
+    y = np.concatenate([np.arange(n) < k for k, n in zip(given.y, given.trials, strict=True)])
+    return Rows(given.X.repeat(given.trials, axis=0), 1.0 * y)
+
+
+@pytest.mark.parametrize("name", ["target-only", "pooled", "pooled + indicator", "recalibrated"])
+def test_rivals_count_every_trial(name):
+    given = out_of_trials(0, 200), out_of_trials(1, 100, -1)
+    expected = fitted(name, "binomial", *map(one_by_one, given))
+    np.testing.assert_allclose(fitted(name, "binomial", *given), expected, atol=1e-3)
+
+
+def test_a_hold_out_scores_every_trial():
+    source, target = out_of_trials(0, 200), out_of_trials(1, 60)
+    holdout = Holdout("h", {"s": source}, target, 20, family="binomial")
+    draw, model = (
+        holdout.draw(np.random.default_rng(0)),
+        Linear(0.2, SLOPES, outcome_named("binomial")),
+    )
+    X, y, *_ = one_by_one(take_rows(target, ~np.isin(target.X[:, 0], draw.target.X[:, 0])))
+    expected = Predictions("binomial", y, model.predict(X), np.ones(len(y))).scores()
+    assert draw.predictions(model).scores() == pytest.approx(expected)
+    methods = {"mine": TransferLogisticRegression(), "auto": METHODS["auto"]}
+    mine, auto = run([holdout], methods, repeats=2).cells
+    assert mine.mean == pytest.approx(auto.mean)
+
+
+def test_weighted_rates_score_as_their_counts():
+    counts = rows("poisson", 0, 300), rows("poisson", 1, 80, -0.5)
+    counts = counts[0]._replace(exposure=5 * counts[0].exposure), counts[1]
+    rates = [Rows(part.X, part.y / part.exposure, part.exposure) for part in counts]
+    methods, found = {"mine": TransferPoissonRegressor(), **METHODS}, []
+    for source, target in (counts, rates):
+        holdout = Holdout("h", {"s": source}, target, 25, family="poisson")
+        found.append({cell.method: cell.mean for cell in run([holdout], methods, repeats=2).cells})
+    assert found[1] == pytest.approx(found[0], rel=1e-3)
 
 
 def test_exposure_reaches_estimators_scores_and_calibration():

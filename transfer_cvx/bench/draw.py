@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transfer_cvx._typing import Array
-from transfer_cvx.bench.scores import Predictions
+from transfer_cvx.bench.scores import Predictions, are_rates
 from transfer_cvx.data.containers import MAX_FEATURES
-from transfer_cvx.data.moments import FEWEST_SPARE, Moments
+from transfer_cvx.data.moments import FEWEST_SPARE, Moments, Reader
 from transfer_cvx.data.sample import Rows, Sample
 from transfer_cvx.theory import LinearPair
 
 STRUCTURE = ("sample_group", "sample_time")
+SIZES = ("exposure", "trials")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Draw:
         Work on the sources alone, kept for every method and draw that has the same ones.
     pair : LinearPair, optional
         The true distributions, intercept first, for a least-squares simulation with one source.
+    read : callable
+        The family's `Outcome.reader`, through which the plain rivals see rows. Rates need it.
     """
 
     sources: Mapping[str, Rows | Moments]
@@ -52,6 +55,10 @@ class Draw:
     predictions: Callable[[Any], Predictions] | None = None
     of_sources: dict[str, Any] = field(default_factory=dict)
     pair: LinearPair | None = None
+    read: Reader = lambda rows: rows
+
+    def target_sample(self) -> Sample:
+        return self.read(sample_of(self.target))
 
     def pool_variance(self, losses: Array) -> float:
         """The variance of the mean of such losses over the whole pool."""
@@ -74,20 +81,29 @@ class Draw:
         labels = np.repeat([*range(len(domains)), -1], [len(d.y) for d in (*domains, self.target)])
         domains.append(self.target)
         weights = None
-        if any(d.sample_weight is not None for d in domains):
+        if are_rates(Sample.of(*self.target), self.read):
+            weights = _filled(domains, "sample_weight")
+        elif any(d.sample_weight is not None for d in domains):
             # As in `pool`, each domain's weights sum to its effective number of rows.
             weights = np.concatenate([relative_weights(d) / _inflation(d) for d in domains])
         X, y = np.concatenate([d.X for d in domains]), np.concatenate([d.y for d in domains])
-        rows = Rows(X, y, weights, *(_stacked(domains, name) for name in STRUCTURE))
-        if any(d.exposure is not None for d in domains):
-            given = [np.ones(len(d.y)) * (1 if d.exposure is None else d.exposure) for d in domains]
-            rows = rows._replace(exposure=np.concatenate(given))
-        return rows, labels
+        structure = (_stacked(domains, name) for name in STRUCTURE)
+        sizes = (_filled(domains, name) for name in SIZES)
+        return Rows(X, y, weights, *structure, *sizes), labels
 
 
 def sample_of(rows: Rows) -> Sample:
     """The rows of positive weight, checked and as arrays."""
     return Sample.of(*rows).select().read_finite()
+
+
+def _filled(domains: Sequence[Rows], name: str) -> Array | None:
+    """A column of numbers, which is 1 in a domain that lacks it."""
+    columns = [getattr(domain, name) for domain in domains]
+    if all(column is None for column in columns):
+        return None
+    each = zip(domains, columns, strict=True)
+    return np.concatenate([np.ones(len(d.y)) * (1 if c is None else np.ravel(c)) for d, c in each])
 
 
 def _stacked(domains: Sequence[Rows], name: str) -> NDArray[Any] | None:
@@ -115,7 +131,13 @@ def judged_moments(rows: Rows) -> Moments | None:
     structured = any(getattr(rows, name) is not None for name in STRUCTURE)
     if d > MAX_FEATURES or (n <= d + FEWEST_SPARE and not structured):
         return None
-    return Moments.from_arrays(*rows._replace(exposure=None))
+    return Moments.from_arrays(*as_least_squares(rows))
+
+
+def as_least_squares(rows: Rows) -> Rows:
+    """Without exposures, and with the share of any trials as y, to judge the rows' dependence."""
+    y = rows.y if rows.trials is None else np.ravel(rows.y) / np.ravel(rows.trials)
+    return rows._replace(y=y, exposure=None, trials=None)
 
 
 def relative_weights(rows: Rows) -> Array:

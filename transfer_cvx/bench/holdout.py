@@ -10,14 +10,14 @@ from scipy.special import logsumexp
 
 from transfer_cvx._typing import Array
 from transfer_cvx.bench.baselines import best_fit
-from transfer_cvx.bench.draw import Draw, relative_weights, sample_of
+from transfer_cvx.bench.draw import Draw, sample_of
 from transfer_cvx.bench.scores import LOSS_NAMES, Predictions, predicted_mean
 from transfer_cvx.bench.splits import Split, split_of
 from transfer_cvx.data.containers import check_features
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.moments import Moments
+from transfer_cvx.data.moments import Moments, Reader
 from transfer_cvx.data.outcome import outcome_named
-from transfer_cvx.data.sample import Rows, take_rows
+from transfer_cvx.data.sample import Rows, Sample, take_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ class Holdout:
         Subtract the error of the best linear fit to the held-out rows, which leaves the excess
         risk. That fit flatters itself unless held-out rows far outnumber features.
     family : {"gaussian", "binomial", "poisson"}
-        The loss is squared error, log loss or deviance. A binomial y is 0 or 1.
+        The loss is squared error, log loss or deviance. A binomial y is 0 or 1, or counts
+        successes in `trials`, and the loss is then the mean over the trials.
     log_y : bool
         The domains hold log y, and errors are in the units of y. A model that predicts log y gets
         Duan's smearing factor, from its centred residuals on the training rows.
@@ -98,6 +99,12 @@ class Holdout:
         return usable_rows(self.target)
 
     @cached_property
+    def _read(self) -> Reader:
+        """In view of all the rows, since a few rates may happen to be whole numbers."""
+        given = [rows for rows in (self._pool, *self.sources.values()) if isinstance(rows, Rows)]
+        return outcome_named(self.family).reader([Sample.of(*rows).select() for rows in given])
+
+    @cached_property
     def split(self) -> Split:
         """How the rows are split. Its `cause` is rows, groups, copies, times or order."""
         return split_of(self._pool)
@@ -105,18 +112,19 @@ class Holdout:
     def draw(self, rng: np.random.Generator) -> Draw:
         parts = self.split.parts(self.n_target, rng)
         train, test = take_rows(self._pool, parts.train), take_rows(self._pool, parts.test)
-        weights, exposure = relative_weights(test), 1.0 if test.exposure is None else test.exposure
+        held_out = Sample.of(*test._replace(sample_group=None, sample_time=None))
+        outcome = outcome_named(self.family, self.log_y)
 
         def predictions(model: Any) -> Predictions:
-            mean = predicted_mean(model, test.X) * exposure
-            if self.log_y:
-                mean = mean if getattr(model, "log_y", False) else _smeared(model, train, mean)
-                return Predictions(self.family, np.exp(test.y), mean, weights)
-            return Predictions(self.family, test.y, mean, weights)
+            mean = predicted_mean(model, test.X)
+            if self.log_y and not getattr(model, "log_y", False):
+                mean = _smeared(model, train, mean)
+            return Predictions.of(outcome, held_out, mean, self._read)
 
         floor: Array | float = 0.0
         if self.excess:
-            floor = predictions(best_fit([sample_of(test)], outcome_named(self.family))).losses()
+            best = best_fit([self._read(sample_of(test))], outcome_named(self.family))
+            floor = predictions(best).losses()
         return Draw(
             self.sources,
             train,
@@ -126,6 +134,7 @@ class Holdout:
             family=self.family,
             predictions=predictions,
             of_sources=self._of_sources,
+            read=self._read,
         )
 
 
@@ -140,4 +149,5 @@ def usable_rows(target: Rows) -> Rows:
     """The rows of positive weight, checked and as arrays."""
     rows = sample_of(target)
     exposure = None if rows.offset is None else np.exp(rows.offset)
-    return Rows(rows.X, rows.y, rows.weight, rows.group, rows.time, exposure)
+    y = rows.y if rows.trials is None else np.round(rows.y * rows.trials)
+    return Rows(rows.X, y, rows.weight, rows.group, rows.time, exposure, rows.trials)

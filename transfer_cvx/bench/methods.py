@@ -18,7 +18,7 @@ from transfer_cvx.bench.baselines import (
     with_indicator,
     with_offset,
 )
-from transfer_cvx.bench.draw import STRUCTURE, Draw, Learner, Scenario, sample_of
+from transfer_cvx.bench.draw import SIZES, STRUCTURE, Draw, Learner, Scenario, sample_of
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.outcome import outcome_named
@@ -49,20 +49,20 @@ def source_only(draw: Draw) -> Linear:
 
 
 def target_only(draw: Draw) -> Linear:
-    return best_fit([sample_of(draw.target)], outcome_named(draw.family))
+    return best_fit([draw.target_sample()], outcome_named(draw.family))
 
 
 def pooled(draw: Draw) -> Linear:
-    return best_fit([*_sources(draw), sample_of(draw.target)], outcome_named(draw.family))
+    return best_fit([*_sources(draw), draw.target_sample()], outcome_named(draw.family))
 
 
 def pooled_with_indicator(draw: Draw) -> Linear:
-    return with_indicator(_sources(draw), sample_of(draw.target), outcome_named(draw.family))
+    return with_indicator(_sources(draw), draw.target_sample(), outcome_named(draw.family))
 
 
 def recalibrated(draw: Draw, slope: bool = True) -> Linear:
     """a + (1 + b) s,  for the source's linear predictor s. The target fits a, and b if `slope`."""
-    source, rows = source_only(draw), sample_of(draw.target)
+    source, rows = source_only(draw), draw.target_sample()
     score = source.linear_predictor(rows.X)
     rows = replace(with_offset(rows, score), X=slope * score[:, None], feature_names=None)
     fit = best_fit([rows], source.family)
@@ -71,12 +71,12 @@ def recalibrated(draw: Draw, slope: bool = True) -> Linear:
 
 
 def target_ridge(draw: Draw) -> Linear:
-    rows = sample_of(draw.target)
+    rows = draw.target_sample()
     return ridge(rows, Linear(0.0, np.zeros(rows.n_features), outcome_named(draw.family)))
 
 
 def ridge_to_source(draw: Draw) -> Linear:
-    return ridge(sample_of(draw.target), source_only(draw))
+    return ridge(draw.target_sample(), source_only(draw))
 
 
 def as_method(method: Any) -> Learner:
@@ -90,7 +90,7 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
         return model.fit_moments(draw.sources, draw.target)
     rows, domain = draw.stacked()
     structure = [name for name in STRUCTURE if has_fit_parameter(model, name)]
-    taken = ["sample_weight", "exposure", *structure]
+    taken = ["sample_weight", *SIZES, *structure]
     extra = {name: column for name in taken if (column := getattr(rows, name)) is not None}
     return model.fit(rows.X, rows.y, sample_domain=domain, **extra)
 
@@ -98,7 +98,8 @@ def _fit_estimator(estimator: Any, draw: Draw) -> Any:
 def _sources(draw: Draw) -> list[Domain]:
     """A likelihood needs their rows, and least squares only their moments."""
     if "domains" not in draw.of_sources:
-        given = [s if isinstance(s, Moments) else sample_of(s) for s in draw.sources.values()]
+        sources = draw.sources.values()
+        given = [s if isinstance(s, Moments) else draw.read(sample_of(s)) for s in sources]
         if draw.family == "gaussian":
             given = [moments_of(source) for source in given]
         draw.of_sources["domains"] = given

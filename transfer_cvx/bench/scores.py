@@ -1,12 +1,16 @@
 """How well a model predicts held-out rows, in each family's usual measures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.data.outcome import BINOMIAL, POISSON
+from transfer_cvx.data.moments import Reader
+from transfer_cvx.data.outcome import BINOMIAL, POISSON, Outcome
+from transfer_cvx.data.sample import Sample
 
 LOSS_NAMES = {"gaussian": "mean squared error", "binomial": "log loss", "poisson": "deviance"}
 # Each family's scores. The first rises with its loss, and is the one that methods are judged by.
@@ -30,31 +34,56 @@ def loss(family: str, y: Array, mean: Array) -> Array:
     return POISSON.deviance(y, mean) if family == "poisson" else (y - mean) ** 2
 
 
+def are_rates(rows: Sample, read: Reader) -> bool:
+    """Whether the family's reader takes y for rates, and the weights for their exposures."""
+    return rows.trials is None and read(rows).trials is not None
+
+
 @dataclass(frozen=True)
 class Predictions:
-    """Held-out y, and a model's `mean` for it. The weights average 1."""
+    """Held-out y, and a model's `mean` for it.
+
+    With `trials`, y is the share that succeeded, and `weight` includes them. The weights average
+    1, unless they are the exposures of rates, which then score as their counts would.
+    """
 
     family: str
     y: Array
     mean: Array
     weight: Array
+    trials: Array | None = None
+
+    @classmethod
+    def of(cls, outcome: Outcome, rows: Sample, mean: Array, read: Reader) -> "Predictions":
+        """`rows` hold y as it is fitted. `mean` is in y's own units, for one unit of exposure."""
+        y = np.exp(rows.y) if outcome.log_y else rows.y
+        weight = rows.loss_weight / rows.loss_weight.mean()
+        weight = rows.weights if are_rates(rows, read) else weight
+        return cls(outcome.name, y, mean * np.exp(rows.offsets), weight, rows.trials)
 
     def losses(self) -> Array:
-        return self.weight * loss(self.family, self.y, self.mean)
+        return self._weighted(partial(loss, self.family))
 
     def scores(self) -> dict[str, float]:
         """Those of `SCORES`. Rows of a single class have no AUC."""
         risk = float(self.losses().mean())
         found = {SCORES[self.family][0]: risk**0.5 if self.family == "gaussian" else risk}
         if self.family == "binomial":
-            found["brier"] = float(np.mean(self.weight * (self.y - self.mean) ** 2))
-            found |= {"auc": self._auc()} if np.ptp(self.y) else {}
+            found["brier"] = float(self._weighted(partial(loss, "gaussian")).mean())
+            found |= {"auc": self._auc()} if 0 < self.y.mean() < 1 else {}
         return found
 
     def calibration(self) -> list[list[float]]:
         """For each tenth of the rows, by prediction: its weight, and its sums of mean and of y."""
         bins = np.searchsorted(np.quantile(self.mean, np.arange(1, BINS) / BINS), self.mean)
         return [np.bincount(bins, self.weight * v, BINS).tolist() for v in (1, self.mean, self.y)]
+
+    def _weighted(self, of: Callable[[Array, Array], Array]) -> Array:
+        """A loss of y and the mean. With trials, that of the successes and of the failures."""
+        y, mean = self.y, self.mean
+        if self.trials is None:
+            return self.weight * of(y, mean)
+        return self.weight * (y * of(np.ones_like(y), mean) + (1 - y) * of(np.zeros_like(y), mean))
 
     def _auc(self) -> float:
         """The chance that an event is ranked above a non-event, with a tie as half."""

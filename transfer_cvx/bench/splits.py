@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from transfer_cvx._typing import Array
-from transfer_cvx.bench.draw import judged_moments
+from transfer_cvx.bench.draw import as_least_squares, judged_moments
 from transfer_cvx.data.containers import as_dense
 from transfer_cvx.data.errors import Residuals, discount
 from transfer_cvx.data.errors.components import Codes
@@ -113,7 +113,7 @@ def split_of(rows: Rows) -> Split:
             return LaterRows(times, "times", groups)
     if groups is not None and groups.any():
         return WholeGroups(groups, "groups")
-    plain = Rows(rows.X, rows.y, rows.sample_weight)
+    plain = as_least_squares(rows)._replace(sample_group=None, sample_time=None)
     if moments := judged_moments(plain):
         residuals = moments.residuals(Probe.of(Sample.of(*plain)))
         if copies(residuals) is not None:
