@@ -30,6 +30,23 @@ def outcomes(rows, seed):
     return table.assign(sold=sold, years=years, visits=rng.poisson(years * np.exp(eta / 2)))
 
 
+def sites(count, rows, seed=0):
+    """`outcomes` at sites of different levels, with a cost, a rate, and successes out of trials."""
+    rng, table = np.random.default_rng([seed, 2]), outcomes(count * rows, seed)
+    site = np.arange(len(table)) % count
+    eta = np.linspace(-1, 1, count)[site] + table.area / 3000 - table.slope / 2
+    sat, visits = rng.integers(1, 30, len(table)), rng.poisson(table.years * np.exp(eta))
+    return table.assign(
+        site=site,
+        sold=np.where(eta + rng.logistic(size=len(table)) > 0, "Yes", "No"),
+        visits=visits,
+        rate=visits / table.years,
+        sat=sat,
+        passed=rng.binomial(sat, 1 / (1 + np.exp(-eta))),
+        cost=np.exp(5 + eta + 0.3 * rng.normal(size=len(table))).round(2),
+    )
+
+
 def encoded(table):
     """The features of `houses`, made without the code under test."""
     cities = {f"city={city}": 1.0 * (table.city == city) for city in ("bergen", "new york")}

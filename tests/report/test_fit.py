@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+from tests.files_support import sites
 from transfer_cvx import (
     Moments,
     TransferLogisticRegression,
@@ -141,3 +142,18 @@ def test_the_page_says_how_the_effects_are_scaled(tmp_path, scale, words):
     y = np.where(domain == -1, scale, 1) * X.sum(axis=1) + y / 20
     report.write_report(TransferRegressor().fit(X, y, sample_domain=domain), tmp_path / "page.html")
     assert f"overall, effects {words}" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_held_out_trials_score_and_narrow_the_plot_as_single_rows_would(tmp_path):
+    table, path = sites(1, 60), tmp_path / "page.html"
+    model = TransferLogisticRegression().fit(table[["slope"]], table.passed, trials=table.sat)
+    single = table.loc[table.index.repeat(table.sat)]
+    passed = single.groupby(level=0).cumcount() < single.passed
+    scores = []
+    for rows, y, trials in [(table, "passed", "sat"), (single, passed, None)]:
+        report.write_report(model, path, rows[["slope", "passed", "sat"]], y, trials=trials)
+        scores += re.findall(r"held out: (log loss.*?)</p>", path.read_text("utf-8"))
+    assert scores[0] == scores[1]
+    plot = report.plot_held_out(model, table[["slope"]], table.passed, trials=table.sat)
+    widths = [np.ptp(line[:, 1]) for line in plot.axes[0].collections[0].get_segments()]
+    assert max(widths) < 1.3 * 2 * 1.96 * (0.25 / (table.sat.sum() / len(widths))) ** 0.5

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from transfer_cvx.bench.scores import Predictions
-from transfer_cvx.bench.tables import TextTable
 from transfer_cvx.bench.verdict import LABELS
 from transfer_cvx.linear.display import figure
+from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.summary import FitSummary, baseline_lines
 from transfer_cvx.report import markup
 from transfer_cvx.report.held_out import held_out_figure
@@ -31,7 +31,8 @@ class CrossValidated(NamedTuple):
 
 
 def outcome_figure(summary: FitSummary, found: Predictions) -> Figure:
-    event = f" = {(summary.fit.classes or (0, 1))[1]}" if found.family == "binomial" else ""
+    has_classes = found.family == "binomial" and found.trials is None
+    event = f" = {(summary.fit.classes or (0, 1))[1]}" if has_classes else ""
     return held_out_figure(found, summary.y + event)
 
 
@@ -39,16 +40,14 @@ def render_fit(
     summary: FitSummary, title: str, held_out: CrossValidated | str, notes: Sequence[str] = ()
 ) -> str:
     """`held_out` may be a sentence that says why there is none. `notes` describe the data."""
-    first, *others = summary.opening()
     parts = [
-        markup.tag("p", first, "best"),
-        *map(markup.note, others),
+        *markup.opening(summary.opening()),
         *_drivers(summary),
         *_weights(summary),
         markup.tag("h2", "How it predicts new rows"),
         markup.note(held_out) if isinstance(held_out, str) else _held_out(summary, held_out),
         markup.tag("h2", "Details"),
-        markup.folded("Every coefficient", [_table(summary.table(detail=True))]),
+        markup.folded("Every coefficient", [markup.headed(summary.table(detail=True))]),
         markup.folded("The certificate", map(markup.note, summary.certificate.sentences())),
         markup.folded("The data", map(markup.note, notes)) if notes else "",
     ]
@@ -65,10 +64,15 @@ def _drivers(summary: FitSummary) -> Iterator[str]:
     yield markup.tag("h2", "What drives it")
     yield markup.captioned(coefficient_figure(summary, summary.drivers), caption)
     yield markup.tag("p", "The same features, each moved by one unit or the step shown:")
-    yield _table(summary.table())
-    if summary.fit.log_scale:
-        yield markup.note(f"The model is of log {summary.y}; predictions are not logarithms.")
-    if encoding := summary.fit.encoding:
+    yield markup.headed(summary.table())
+    yield from table_notes(summary.fit, summary.y)
+
+
+def table_notes(fit: Fit, y: str) -> Iterator[str]:
+    """What a reader of the coefficients must know."""
+    if fit.log_scale:
+        yield markup.note(f"The model is of log {y}; predictions are not logarithms.")
+    if encoding := fit.encoding:
         yield from map(markup.note, baseline_lines([term.name for term in encoding.baselines]))
 
 
@@ -84,7 +88,3 @@ def _held_out(summary: FitSummary, held_out: CrossValidated) -> str:
     caption = f"{POINTS[found.family]} Points above the diagonal are predicted too low."
     sentence = f"{len(found.y):,} rows were predicted, {how}: {scores}."
     return markup.tag("p", sentence) + markup.captioned(outcome_figure(summary, found), caption)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    return markup.table(TextTable("", list(rows[0]), list(map(list, rows[1:]))))

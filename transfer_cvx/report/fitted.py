@@ -7,13 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
-from transfer_cvx.bench.draw import relative_weights
 from transfer_cvx.bench.scores import Predictions, predicted_mean
 from transfer_cvx.data.frames import named_column
-from transfer_cvx.data.sample import Rows, Sample
+from transfer_cvx.data.outcome import outcome_named
+from transfer_cvx.data.sample import Sample
+from transfer_cvx.estimators.groups import EveryGroup
 from transfer_cvx.estimators.single import OneTarget
+from transfer_cvx.linear.groups.summary import GroupSummary
 from transfer_cvx.linear.summary import FitSummary
 from transfer_cvx.report.fit_page import CrossValidated, outcome_figure, render_fit
+from transfer_cvx.report.group_page import render_groups
 from transfer_cvx.report.ranked import coefficient_figure, weight_figure
 from transfer_cvx.tables.files.output import FilePath, write_text
 
@@ -42,10 +45,17 @@ def plot_source_weights(model: Any) -> Figure:
 
 
 def plot_held_out(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    *,
+    trials: Any = None,
 ) -> Figure:
     """Predicted against observed, or calibration for yes or no, on rows that were not fitted."""
-    return outcome_figure(_summary(model), _predictions(model, X, y, sample_weight, exposure))
+    summary = _summary(model)
+    return outcome_figure(summary, _predictions(model, X, y, sample_weight, exposure, trials))
 
 
 def write_report(
@@ -56,16 +66,27 @@ def write_report(
     sample_weight: Any = None,
     exposure: Any = None,
     *,
+    trials: Any = None,
     title: str | None = None,
     level: float = 0.95,
 ) -> None:
-    """Write the summary and the plots as one HTML page. `X` and `y` are held-out target rows."""
+    """Write the summary and the plots as one HTML page. `X` and `y` are held-out target rows.
+
+    The page of a model of every group takes none.
+    """
+    if isinstance(model, EveryGroup):
+        if X is not None or y is not None:
+            raise ValueError("The page of every group shows no held-out rows; leave out X and y.")
+        check_is_fitted(model)
+        groups = GroupSummary.of(model.result_, level)
+        write_text(path, render_groups(groups, title or f"Predicting {groups.y} for every group"))
+        return
     summary = _summary(model, level)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y of held-out target rows, or neither.")
     held_out: CrossValidated | str = "No held-out rows were given."
     if X is not None:
-        found = _predictions(model, X, y, sample_weight, exposure)
+        found = _predictions(model, X, y, sample_weight, exposure, trials)
         held_out = CrossValidated(found, "all given as held out")
     write_text(path, render_fit(summary, title or f"Predicting {summary.y}", held_out))
 
@@ -80,20 +101,27 @@ def _summary(model: Any, level: float = 0.95) -> FitSummary:
     return FitSummary.of(model.result_, level)
 
 
-def _predictions(model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any) -> Predictions:
+def _predictions(
+    model: Any, X: Any, y: Any, weight: Any, exposure: Any, trials: Any
+) -> Predictions:
     family, y = model.certificate_.family, named_column(X, "y", y)
     if exposure is not None and family != "poisson":
         raise ValueError("exposure goes with counts; leave it out.")
+    if trials is not None and family != "binomial":
+        raise ValueError("trials go with a logistic model; leave them out.")
     mean = predicted_mean(model, X) if exposure is None else model.predict(X, exposure)
-    if family == "binomial":
+    if family == "binomial" and trials is None:
         if not np.isin(y := np.asarray(y), model.classes_).all():
-            raise ValueError(f"y must hold only the fitted classes, {model.classes_.tolist()}.")
+            raise ValueError(
+                f"y must hold only the fitted classes, {model.classes_.tolist()}; "
+                "if it counts successes, give trials."
+            )
         y = y == model.classes_[1]
-    rows = Sample.of(mean[:, None], y, named_column(X, "sample_weight", sample_weight))
+    weight, trials = named_column(X, "sample_weight", weight), named_column(X, "trials", trials)
+    rows = Sample.of(mean[:, None], y, weight, trials=trials)
     if not np.isfinite(y := rows.y.astype(float)).all() or (family == "poisson" and y.min() < 0):
         raise ValueError("y has missing, infinite or impossible values; leave those rows out.")
-    if rows.weight is not None and not rows.weight.any():
+    if not (rows := rows.select()).count:
         raise ValueError("sample_weight is 0 in every row; give some rows a weight.")
-    weight = relative_weights(Rows(None, y, rows.weight))
-    kept = weight > 0
-    return Predictions(family, y[kept], mean[kept], weight[kept] * kept.mean())
+    rows, outcome = rows.read(), outcome_named(family)
+    return Predictions.of(outcome, rows, rows.X[:, 0], outcome.reader([rows]))

@@ -66,7 +66,8 @@ def _bins(found: Predictions) -> tuple[Array, Array, Array]:
     count = int(np.clip(len(found.y) // ROWS_A_BIN, 2, BINS))
     edges = np.quantile(found.mean, np.arange(1, count) / count)
     bins = np.unique(np.searchsorted(edges, found.mean), return_inverse=True)[1]
+    each = found.weight if found.trials is None else found.weight / found.trials
     weight, mean, y, square = (
-        np.bincount(bins, found.weight * v) for v in (1, found.mean, found.y, found.weight)
+        np.bincount(bins, found.weight * v) for v in (1, found.mean, found.y, each)
     )
     return mean / weight, y / weight, weight**2 / square

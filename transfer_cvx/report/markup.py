@@ -52,6 +52,10 @@ def note(text: str) -> str:
     return tag("pre" if "\n" in text else "p", text)
 
 
+def opening(sentences: Sequence[str]) -> list[str]:
+    return [tag("p", sentences[0], "best"), *map(note, sentences[1:])]
+
+
 def bullets(items: Sequence[str]) -> str:
     return f"<ul>{''.join(tag('li', item) for item in items)}</ul>"
 
@@ -70,6 +74,11 @@ def table(cells: TextTable) -> str:
         kinds = ("best" if (i, j) in cells.best else "" for j in range(len(row)))
         lines.append("".join(tag("td", *entry) for entry in zip(row, kinds, strict=True)))
     return f'<div class="wide"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+
+
+def headed(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first row holds the headings."""
+    return table(TextTable("", list(rows[0]), list(map(list, rows[1:]))))
 
 
 def image(figure: Figure, description: str) -> str:
