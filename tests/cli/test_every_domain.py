@@ -1,18 +1,45 @@
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
-from tests.files_support import encoded, houses, reader, write
-from transfer_cvx import GroupTransferRegressor, Moments, TransferRegressor, save_model
+from tests.files_support import encoded, houses, reader, sites, write
+from transfer_cvx import (
+    GroupTransferLogisticRegression,
+    GroupTransferPoissonRegressor,
+    GroupTransferRegressor,
+    Moments,
+    TransferRegressor,
+    save_model,
+)
+from transfer_cvx.bench.scores import predicted_mean
 from transfer_cvx.tables import fitting
 from transfer_cvx.tables.features import tally
 
 FIT = "fit all.csv --domain store --every-domain --y price"
 COLUMNS = ["prediction", "prediction_lower", "prediction_upper"]
+# The command's options, then the estimator, its y, and the columns that its `fit` takes.
+OUTCOMES = {
+    "--y sold": (GroupTransferLogisticRegression(), "sold", {}),
+    "--y passed --trials sat": (GroupTransferLogisticRegression(), "passed", {"trials": "sat"}),
+    "--y visits --exposure years": (
+        GroupTransferPoissonRegressor(),
+        "visits",
+        {"exposure": "years"},
+    ),
+    "--y rate --family poisson --weight years": (
+        GroupTransferPoissonRegressor(),
+        "rate",
+        {"sample_weight": "years"},
+    ),
+    "--y cost --log-y": (GroupTransferRegressor(log_y=True), "cost", {}),
+}
+STRUCTURE = {"sample_weight": "w", "sample_group": "g", "sample_time": "t"}
 
 
 def stores(count, rows=20):
@@ -40,6 +67,51 @@ def test_fit_and_predict_match_the_estimator(run, count, structured):
     np.testing.assert_allclose(pd.read_csv(io.StringIO(output.out))[COLUMNS], expected, rtol=1e-6)
     assert "2 in a domain unseen in the fit" in output.err
     assert "store" in run(f"predict model.json {write(houses(4, 9), 'bare.csv')}", 1).err
+
+
+@pytest.mark.parametrize("roles", OUTCOMES)
+@pytest.mark.parametrize("shape", ["few", "many", "structured", "wide"])
+def test_every_outcome_matches_its_estimator(run, monkeypatch, roles, shape):
+    monkeypatch.setattr("transfer_cvx.tables.files.delimited.BLOCK_BYTES", 1 << 13)
+    monkeypatch.setattr(tally, "TARGET_CELLS", 0 if shape == "wide" else tally.TARGET_CELLS)
+    (model, y, named), table = OUTCOMES[roles], sites(3 if shape == "few" else 12, 25)
+    features = ["area", "slope", "city"]
+    if shape == "structured":
+        table = table.assign(w=1 + table.index % 5, g=table.index % 7, t=table.index)
+        roles += " --group g --time t" + " --weight w" * ("--weight" not in roles)
+        named = STRUCTURE | named
+    if shape == "wide":
+        noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 90))).add_prefix("x")
+        table, features = table.join(noise), [*features, *noise]
+    write(table, "all.csv")
+    X = table[[*features, *named.values(), "site"]]
+    model = clone(model).fit(X, table[y], "site", **named)
+    line = f"fit all.csv --domain site --every-domain {roles} --features {' '.join(features)}"
+    record = json.loads(run(f"{line} --json -o model.json").out)
+    assert record["domains"][0]["certificate"]["route"] == ("wide" if shape == "wide" else "narrow")
+    for found, expected in [
+        (record["domains"][2]["coefficients"], model.coef_[2]),
+        (record["common_intervals"], model.common_coef_interval()),
+        (record["spread"]["coefficients"], model.coef_spread_),
+    ]:
+        found = [found[name] for name in model.encoding_.names]
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-7)
+
+    new = X[:4].assign(site=[2, 0, 1, 777])
+    found = pd.read_csv(
+        io.StringIO(run(f"predict model.json {write(new, 'n.csv')} --interval").out)
+    )
+    expected = np.column_stack([predicted_mean(model, new), model.predict_interval(new)])
+    np.testing.assert_allclose(found[COLUMNS], expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("roles", OUTCOMES)
+@pytest.mark.parametrize("count", [1, 12])
+def test_every_outcome_is_printed_as_ratios(run, roles, count):
+    write(sites(count, 30), "all.csv")
+    text = run(f"fit all.csv --domain site --every-domain {roles} --features slope --each").out
+    assert re.search("common (odds |rate )?ratio", text)
+    assert text.count("(intercept)") == count + 1
 
 
 def test_the_text_is_short_unless_each_domain_is_asked_for(run):

@@ -1,6 +1,7 @@
 import io
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 
 from tests.files_support import houses, outcomes, write
-from tests.tables.saved_files import FIXTURES, quoted
+from tests.tables.saved_files import folders, quoted
 from transfer_cvx import (
     Coefficients,
     TransferLogisticRegression,
@@ -170,11 +171,45 @@ def test_what_cannot_be_done_is_explained(run):
     save_model(model.fit(TARGET.drop(columns="price"), TARGET.price), "m.json")
     assert "load_model(path, source_model=" in run("predict m.json target.csv", 1)
     assert "--source-prediction" in run(f"{FIT} --source-model m.json", 1)
-    assert "is a poisson model" in run(f"{FIT} --source-model {FIXTURES}/v2/poisson.json", 1)
+    for folder in folders(2):
+        assert "is a poisson model" in run(f"{FIT} --source-model {folder}/poisson.json", 1)
     assert "only fit" in run("compare --target target.csv --y price --source-model m.json", 1)
 
 
-def test_the_saved_model_of_a_column_predicts_as_it_did():
-    recorded = pd.read_csv(FIXTURES / "v2" / "outside.csv")
-    found = load_model(FIXTURES / "v2" / "outside.json").predict(recorded)
+@pytest.mark.parametrize("folder", folders(2), ids=lambda folder: folder.name)
+def test_the_saved_model_of_a_column_predicts_as_it_did(folder):
+    recorded = pd.read_csv(folder / "outside.csv")
+    found = load_model(folder / "outside.json").predict(recorded)
     np.testing.assert_allclose(found, recorded.prediction, 1e-10)
+
+
+@pytest.mark.parametrize("sources", [0, 1])
+def test_under_log_y_a_prediction_of_0_or_less_is_the_targets_least_y(run, sources):
+    source, target = (quoted(t.assign(price=np.exp(t.price / 9))) for t in (houses(90, 1), TARGET))
+    for table in (source, target):
+        table["quote"] = np.exp(table.quote / 9).mask(table.index % 8 == 3, -(table.index // 8))
+    both = pd.concat([source.assign(site="a")[: 90 * sources], target.assign(site="b")])
+    write(both, "both.csv")
+    write(target, "target.csv")
+    model = TransferRegressor(log_y=True, target="b", source_model=lambda X: both.quote[: len(X)])
+    model.fit(both[["area", "slope", "city"]], both.price, both.site)
+    fit = "fit both.csv --domain site --target-label b --y price --log-y --source-prediction quote"
+    run(f"{fit} -o m.json --report page.html")
+    saved = load_model("m.json")
+    np.testing.assert_allclose(saved.result_.coef, model.result_.coef, rtol=1e-5)
+    floored = target.assign(quote=target.quote.mask(target.quote <= 0, target.price.min()))
+    np.testing.assert_allclose(saved.predict(target), saved.predict(floored))
+    np.testing.assert_allclose(predict_table("m.json", "target.csv"), saved.predict(floored))
+    assert "25 rows were predicted" in Path("page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_target_needs_no_source_or_model(run, family):
+    kind, y, _ = FAMILIES[family]
+    table = outcomes(60, 1)
+    roles = f"--target {write(table, 'target.csv')} --y {y} --family {family} --features area slope"
+    record = json.loads(run(f"fit {roles} --json --report page.html"))
+    expected = kind().fit(table[["area", "slope"]], table[y]).coef_
+    np.testing.assert_allclose(list(record["coefficients"].values()), expected, rtol=1e-6)
+    assert record["sources"] == []
+    assert "no source to compare" in run(f"compare {roles}", 1)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.files_support import encoded, outcomes, write
-from tests.tables.saved_files import FIXTURES, LIKELIHOODS
+from tests.tables.saved_files import LIKELIHOODS, folders
 from transfer_cvx import (
     TransferLogisticRegression,
     TransferPoissonRegressor,
@@ -134,8 +134,8 @@ def test_bad_outcomes_are_refused(run, made, changes, roles, message):
 
 
 @pytest.mark.parametrize(("name", "family"), [("logistic", "binomial"), ("poisson", "poisson")])
-def test_saved_files_keep_their_meaning(run, name, family):
-    folder = FIXTURES / "v2"
+@pytest.mark.parametrize("folder", folders(2), ids=lambda folder: folder.name)
+def test_saved_files_keep_their_meaning(run, folder, name, family):
     recorded = pd.read_csv(folder / f"{name}.csv")
     found = predict_table(folder / f"{name}.json", folder / f"{name}.csv", 0.95)
     np.testing.assert_allclose(found, recorded.iloc[:, -3:], rtol=1e-9)

@@ -17,7 +17,8 @@ def page(tmp_path, monkeypatch):
     def run(options, rows=40):
         for name, n in {"s": 300, "t": rows}.items():
             table = outcomes(n, n).assign(price=houses(n, n).price, unit=np.arange(n) // 4)
-            table.assign(old=table.price.round(-1)).to_csv(f"{name}.csv", index=False)
+            table = table.assign(old=table.price.round(-1), tries=table.visits + 3)
+            table.to_csv(f"{name}.csv", index=False)
         assert main(f"{LINE} --features area slope {options}".split()) == 0
         return (tmp_path / "page.html").read_text("utf-8")
 
@@ -30,6 +31,7 @@ def page(tmp_path, monkeypatch):
         ("--y price --source-prediction old", "40 rows were predicted, each by a fit that did not"),
         ("--y sold --group unit", "no target row of its group: log loss"),
         ("--y visits --exposure years --time unit", "earlier times: deviance"),
+        ("--y visits --trials tries", "see it: log loss"),
     ],
 )
 def test_each_family_has_three_plots(page, options, words):
@@ -49,7 +51,7 @@ def test_too_few_rows_leave_out_the_held_out_plot_alone(page):
     [
         ("--report t.csv", "also an input"),
         ("-o page.html", "same file"),
-        ("--every-domain", "one target"),
+        ("--every-domain", "takes FILE --domain COLUMN"),
     ],
 )
 def test_refusals(tmp_path, monkeypatch, capsys, options, words):

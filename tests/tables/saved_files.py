@@ -1,8 +1,8 @@
 """The fixtures: a small file for every route, beside a record of what its writer computed.
 
 `python -m tests.tables.saved_files` rewrites those of the format version that the package writes.
-Those of a released version are never rewritten. Only the public API is used, so that any
-release can run this.
+Those of a released version are never rewritten. Only the public API is used, so that they
+show what a user of that release had.
 """
 
 import json
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tests.files_support import encoded, houses, outcomes, write
+from tests.files_support import encoded, houses, outcomes, sites, write
 from transfer_cvx import (
     GroupTransferRegressor,
     Moments,
@@ -51,6 +51,16 @@ LIKELIHOODS = {
     "logistic": ["--y", "sold", "--drop", "years", "visits"],
     "poisson": ["--y", "visits", "--exposure", "years", "--drop", "sold"],
 }
+# What format version 3 was the first to hold.
+SINCE_VERSION_3 = {
+    "groups-logistic": "--every-domain --y sold",
+    "groups-log": "--every-domain --y cost --log-y",
+    "trials": "--target-label 0 --y passed --trials sat",
+}
+
+
+def folders(since):
+    return [FIXTURES / f"v{version}" for version in range(since, VERSION + 1)]
 
 
 def draw(rng, rows, features, constant=()):
@@ -118,6 +128,15 @@ def write_likelihoods(folder):
         copy(site, folder)
 
 
+def write_sites(folder):
+    """Each model of `SINCE_VERSION_3`, and its predictions, which include a new site's."""
+    table, new = write(sites(10, 20), "sites.csv"), write(sites(11, 1, 1), "new.csv")
+    for name, roles in SINCE_VERSION_3.items():
+        model, columns = str(folder / f"{name}.json"), ["--features", "area", "slope", "city"]
+        main(["fit", table, "--domain", "site", *roles.split(), *columns, "-o", model])
+        main(["predict", model, new, "--interval", "-o", str(folder / f"{name}.csv")])
+
+
 def quoted(table):
     """`houses` with another model's predictions."""
     return table.assign(quote=(0.01 * table.area - 2 * np.tanh(table.slope)).round(2))
@@ -140,6 +159,7 @@ def write_fixtures(folder):
         main(["predict", model, target, "--interval", "-o", str(folder / "predictions.csv")])
         write_likelihoods(folder)
         write_outside(folder)
+        write_sites(folder)
     save_moments(MOMENTS, folder / "python-moments.json")
     record = {"command": observe(load_model(model))}
     for name in CASES:

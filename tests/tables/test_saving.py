@@ -8,7 +8,16 @@ import pandas as pd
 import pytest
 
 from tests.files_support import assert_same_moments, encoded
-from tests.tables.saved_files import CASES, FIXTURES, MOMENTS, SOURCE, TARGET, observe
+from tests.tables.saved_files import (
+    CASES,
+    FIXTURES,
+    MOMENTS,
+    SINCE_VERSION_3,
+    SOURCE,
+    TARGET,
+    folders,
+    observe,
+)
 from transfer_cvx import (
     Moments,
     Rows,
@@ -28,9 +37,7 @@ from transfer_cvx.tables.saved.schema import KEYS, PARAMETERS
 
 MODELS = ["command", *CASES]
 FILES = [*MODELS, "command-moments", "python-moments"]
-every_version = pytest.mark.parametrize(
-    "folder", [FIXTURES / f"v{v}" for v in range(1, VERSION + 1)], ids=lambda folder: folder.name
-)
+every_version = pytest.mark.parametrize("folder", folders(1), ids=lambda folder: folder.name)
 
 
 def load(name, path):
@@ -174,6 +181,17 @@ def test_a_commands_model_predicts_a_raw_table_even_when_saved_again(tmp_path, f
     for path in (folder / "command.json", tmp_path / "again.json"):
         found = predict_table(path, folder / "predictions.csv", level=0.95)
         np.testing.assert_allclose(found, recorded, 1e-10)
+
+
+@pytest.mark.parametrize("folder", folders(3), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", SINCE_VERSION_3)
+def test_models_of_groups_and_trials_predict_as_they_did(tmp_path, folder, name):
+    model, table = load_model(folder / f"{name}.json"), folder / f"{name}.csv"
+    save_model(model, tmp_path / "again.json")
+    recorded = pd.read_csv(table)
+    for path in (folder / f"{name}.json", tmp_path / "again.json"):
+        np.testing.assert_allclose(predict_table(path, table, 0.95), recorded.iloc[:, -3:], 1e-9)
+    np.testing.assert_allclose(model.predict_interval(recorded), recorded.iloc[:, -2:], 1e-9)
 
 
 @every_version

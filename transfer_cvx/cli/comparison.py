@@ -46,6 +46,11 @@ def learning_curve(
     study: Study, parameters: dict[str, Any], sizes: Sequence[int] | None, **settings: Any
 ) -> tuple[Results, str]:
     """Repeated hold-out at each size, and its key in `SPLITS`; `settings` go to `bench.run`."""
+    if not study.sources:
+        raise ValueError(
+            "every row belongs to the target, so there is no source to compare; give one, or use "
+            "fit --report for the target's own held-out error"
+        )
     target, count = study.target.data, study.target.counts.rows
     if not isinstance(target, Rows):
         raise ValueError(f"the target's {count:,} rows are too many to hold; compare on a sample")
@@ -69,8 +74,6 @@ def learning_curve(
             "and some must be left to hold out"
         )
     sources = {name: _for_splits(source, study.family) for name, source in study.sources.items()}
-    if not sources:
-        raise ValueError("every row belongs to the target, so there is no source to compare")
     rivals = {name: bench.METHODS[name] for name in RIVALS}
     holdout = bench.Holdout(
         str(study.target_name), sources, target, sizes[-1], family=study.family, log_y=study.log_y

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from transfer_cvx.bench.draw import relative_weights
+from transfer_cvx.bench.draw import relative_weights, sample_of
 from transfer_cvx.bench.holdout import usable_rows
 from transfer_cvx.bench.scores import Predictions
 from transfer_cvx.bench.splits import LaterRows, RandomRows, Split, split_of
@@ -40,15 +40,14 @@ def cross_validate(study: Study, parameters: dict[str, Any]) -> tuple[Prediction
     for train, test in folds(split):
         fit = fit_study(_with_target_rows(study, usable[train]), parameters)
         rest = _with_target_rows(study, usable[test])
-        rows = cast(Rows, rest.outside.beside(rest.target.data, True))
+        rows = cast(Rows, rest.outside.beside(rest.target.data, True, fit.outcome))
         tested.append(usable[test])
-        means.append(fit.predict(rows.X) * (1.0 if rows.exposure is None else rows.exposure))
+        means.append(fit.predict(rows.X))
         if isinstance(split, RandomRows) and sum(map(len, tested)) >= ENOUGH:
             break
-    rows = take_rows(target, np.concatenate(tested))
-    y = np.exp(rows.y) if study.log_y else rows.y
-    found = Predictions(study.family, y, np.concatenate(means), relative_weights(rows))
-    return found, split.cause
+    held_out = sample_of(take_rows(target, np.concatenate(tested)))
+    read = fit.outcome.reader([sample_of(target)])
+    return Predictions.of(fit.outcome, held_out, np.concatenate(means), read), split.cause
 
 
 def folds(split: Split) -> Iterator[tuple[Codes, Codes]]:

@@ -1,6 +1,5 @@
 """What was read and what was set aside, in words and as data."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, astuple
@@ -22,6 +21,8 @@ def show(lines: Iterable[str]) -> None:
 
 
 def title(study: "Study") -> str:
+    if study.target_name is None:
+        return f"Predicting {study.encoding.y} for every {study.domain}"
     target = f"{study.domain} {study.target_name}" if study.domain else study.target_name
     return f"Predicting {study.encoding.y} for {target}"
 
@@ -69,8 +70,11 @@ def merged_lines(merged: Mapping[str, list[str]]) -> Iterator[str]:
 
 
 def study_lines(study: "Study", most: int = MAX_LISTED) -> Iterator[str]:
-    yield counts_line(f"Target {study.target_name}", study.target.counts)
-    if len(study.sources) > most:
+    if study.target_name is not None:
+        yield counts_line(f"Target {study.target_name}", study.target.counts)
+    if study.target_name is None:
+        yield total_line(f"Domains in {study.domain}", study.domains.values())
+    elif len(study.sources) > most:
         yield total_line("Sources", study.sources.values())
     else:
         yield from (counts_line(f"Source {name}", s.counts) for name, s in study.sources.items())
@@ -78,9 +82,11 @@ def study_lines(study: "Study", most: int = MAX_LISTED) -> Iterator[str]:
 
 
 def family_lines(
-    family: str, y: str, classes: tuple[Any, ...] | None, exposure: str | None
+    family: str, y: str, classes: tuple[Any, ...] | None, exposure: str | None, trials: str | None
 ) -> Iterator[str]:
-    if classes:
+    if trials:
+        yield f"Family binomial: the probability of a success, with {y} successes out of {trials}."
+    elif classes:
         yield f"Family binomial: the probability that {y} is {classes[1]}, and not {classes[0]}."
     elif family == "poisson":
         yield f"Family poisson: the expected {y}{f' per unit of {exposure}' if exposure else ''}."
@@ -95,7 +101,7 @@ def zero_or_one_line(y: str) -> str:
 
 def reading_lines(study: "Study") -> Iterator[str]:
     y = study.encoding.y
-    yield from family_lines(study.family, y, study.classes, study.exposure)
+    yield from family_lines(study.family, y, study.classes, study.exposure, study.trials)
     if study.log_y:
         yield f"Fitted to log {y}; predictions and errors are in the units of {y}."
     if study.zero_or_one:
@@ -126,6 +132,7 @@ def reading_record(study: "Study") -> dict[str, Any]:
         "log_y": study.log_y,
         "classes": study.classes,
         "exposure": study.exposure,
+        "trials": study.trials,
         "notice": zero_or_one_line(study.encoding.y) if study.zero_or_one else None,
         "rows_without_domain": study.without_domain,
         "group": study.group,
@@ -144,10 +151,17 @@ def coefficient_names(study: "Study") -> list[str]:
 def coefficient_record(
     study: "Study", intercept: float, coef: "Array", intervals: "Array"
 ) -> dict[str, Any]:
-    names = coefficient_names(study)
-    ends = [[end if math.isfinite(end) else None for end in pair] for pair in intervals.tolist()]
     return {
         "intercept": intercept,
-        "coefficients": dict(zip(names, coef.tolist(), strict=True)),
-        "intervals": dict(zip(names, ends, strict=True)),
+        "coefficients": by_name(study, coef),
+        "intervals": by_name(study, intervals),
     }
+
+
+def by_name(study: "Study", values: "Array") -> dict[str, Any]:
+    """Each coefficient's number or pair of them. JSON has no infinity, so that is None."""
+    import numpy as np
+
+    cells = values.astype(object)
+    cells[~np.isfinite(values)] = None
+    return dict(zip(coefficient_names(study), cells.tolist(), strict=True))

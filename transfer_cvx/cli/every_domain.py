@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 def run(args: argparse.Namespace) -> None:
     from transfer_cvx.linear.groups.summary import GroupSummary
+    from transfer_cvx.tables.files.output import write_text
     from transfer_cvx.tables.fitting import fit_every_domain
     from transfer_cvx.tables.saved.saving import write_model
 
@@ -25,6 +26,11 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         write_model(args.output, result, {"tau": args.tau, "log_y": study.log_y})
     summary = GroupSummary.of(result, args.level)
+    if args.report:
+        from transfer_cvx.report.group_page import render_groups
+
+        read = [*describe.study_lines(study)]
+        write_text(args.report, render_groups(summary, describe.title(study), read))
     if args.json:
         print(json.dumps(_record(study, summary)))
     else:
@@ -57,9 +63,15 @@ def _record(study: "Study", summary: "GroupSummary") -> dict[str, Any]:
         }
         for at, (name, domain) in enumerate(study.domains.items())
     ]
+    spread = None
+    if groups.spread is not None:
+        slopes = describe.by_name(study, groups.spread[1:])
+        spread = {"level": float(groups.spread[0]), "coefficients": slopes}
     return {
         "level": summary.level,
         "common": common,
+        "common_intervals": describe.by_name(study, summary.common_intervals),
+        "spread": spread,
         "domains": domains,
         **describe.reading_record(study),
     }
@@ -81,5 +93,4 @@ def _lines(study: "Study", summary: "GroupSummary", args: argparse.Namespace) ->
                 describe.counts_line(f"Domain {name}", domain.counts),
                 *TextTable(table).lines(),
             ]
-    yield from ["", describe.total_line(f"Domains in {study.domain}", study.domains.values())]
-    yield from describe.reading_lines(study)
+    yield from ["", *describe.study_lines(study)]

@@ -20,6 +20,7 @@ EXAMPLES = """\
   transfer-cvx fit sales.csv --domain store --every-domain --y units -o stores.json
   transfer-cvx fit --source a.csv --target b.csv --y price --positive area --bounds age=-2:0
   transfer-cvx fit --source a.csv --target b.csv --y claims --family poisson --exposure years
+  transfer-cvx fit tests.csv --domain school --every-domain --y passed --trials sat --report p.html
   transfer-cvx fit --source-model model.json --target 2025.csv --y price -o updated.json
 """
 

@@ -13,10 +13,6 @@ if TYPE_CHECKING:
 
 def check(args: argparse.Namespace) -> None:
     """Refuse, before any work is done, a page that cannot be written or would replace a file."""
-    if args.every_domain:
-        raise ValueError(
-            "--report needs one target; give --target-label in place of --every-domain"
-        )
     if args.output and Path(args.output).resolve() == Path(args.report).resolve():
         raise ValueError("--report and --output name the same file; choose another name")
     inputs = [*args.files, *args.source, *args.source_model, args.target]

@@ -62,10 +62,11 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     )
     option("--log-y", action="store_true", help="fit log y, as for prices; predict in y's units")
     option("--exposure", metavar="COLUMN", help="time or size behind each count; implies poisson")
+    option("--trials", metavar="COLUMN", help="y counts successes out of these; implies binomial")
     option("--features", **NAMES, help="use only these (default: all that the files share)")
     option("--drop", **NAMES, help="leave these out")
     option("--categorical", **NAMES, help="take these as categories, even if they hold numbers")
-    option("--weight", metavar="COLUMN", help="row weights, relative within each domain")
+    option("--weight", metavar="COLUMN", help="relative within each domain; exposures, for rates")
     option("--group", metavar="COLUMN", help="marks rows that belong together, as one patient's do")
     option("--time", metavar="COLUMN", help="when each row was seen: numbers or dates")
 
@@ -136,9 +137,8 @@ def reader(args: argparse.Namespace, progress: "Progress") -> "Reader":
     lists = tuple(args.features), tuple(args.drop), tuple(args.categorical)
     others = args.group, args.time, args.exposure, args.family
     files, predictions = existing(args)
-    roles = Roles(
-        args.y, args.weight, getattr(args, "domain", None), *lists, *others, predictions, args.log_y
-    )
+    first = args.y, args.weight, getattr(args, "domain", None)
+    roles = Roles(*first, *lists, *others, predictions, args.log_y, args.trials)
     reading = read_options(args)
     paths = [path for name in files for path in find_files(name)]
     models = {str(path): read_source_model(path, reading) for path in paths}
@@ -176,7 +176,7 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
         raise ValueError("an existing model has no confidence set; leave out --method")
     separate = [bool(args.source), args.target is not None]
     together = [bool(args.files), args.domain is not None, args.target_label is not None]
-    if (args.source or models or predictions) and args.target and not any(together):
+    if args.target and not any(together):
         with working_on([*args.source, args.target, *models], output) as progress:
             return reader(args, progress).separate(args.source, args.target)
     if all(together) and not any(separate):
@@ -187,7 +187,8 @@ def read_study(args: argparse.Namespace, output: str | None) -> "Study":
     if (models or predictions) and not (args.source or args.domain):
         raise ValueError("give the table that the existing model is to suit as --target FILE")
     raise ValueError(
-        "give either --source FILE --target FILE, or FILE --domain COLUMN --target-label VALUE"
+        "give either --target FILE, with any --source FILE, "
+        "or FILE --domain COLUMN --target-label VALUE"
     )
 
 

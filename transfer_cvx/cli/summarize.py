@@ -34,7 +34,8 @@ def run(args: argparse.Namespace) -> None:
     write_summary(args.output, summary)
     lines = [describe.counts_line(f"Wrote {args.output}", summary.counts)] if summary.counts else []
     y = str(summary.y)
-    lines += describe.family_lines(summary.moments.family, y, summary.classes, summary.exposure)
+    family = summary.moments.family
+    lines += describe.family_lines(family, y, summary.classes, summary.exposure, args.trials)
     lines += [describe.zero_or_one_line(y)] if zero_or_one else []
     lines += [f"The moments are of log {y}; fit with --log-y."] if args.log_y else []
     lines += describe.note_lines(reader.findings.notes)

@@ -22,19 +22,14 @@ def fit_study(study: Study, parameters: dict[str, Any]) -> Fit:
     width = own + len(predictors)
     models: dict[Hashable, Published] = {n: m.padded(width) for n, m in study.models.items()}
     models |= {name: Published.of_column(at, width) for at, name in enumerate(predictors, own)}
-    sources = {name: outside.beside(one.data, False) for name, one in study.sources.items()}
-    domains = Domains.given(sources, outside.beside(study.target.data, True))
+    target, outcome = study.target.data, outside.family
+    if predictors:
+        outcome = outcome.seeing(Domains.given(None, target).target)
+    sources = {n: outside.beside(one.data, False, outcome) for n, one in study.sources.items()}
+    domains = Domains.given(sources, outside.beside(target, True, outcome))
     settings = Settings(**parameters, family=study.family, predictors=len(predictors))
     result = pipeline.fit(replace(domains, models=models), replace(settings, log_y=study.log_y))
-    return replace(
-        result,
-        feature_names=study.encoding.names,
-        encoding=study.encoding,
-        classes=study.classes,
-        exposure=study.exposure,
-        predictors=predictors,
-        ranges=np.hstack([study.ranges, np.full((2, len(predictors)), np.nan)]),
-    )
+    return _named(replace(result, predictors=predictors), study)
 
 
 def fit_every_domain(study: Study, tau: float) -> Fit:
@@ -42,12 +37,16 @@ def fit_every_domain(study: Study, tau: float) -> Fit:
     groups = named_sources({name: domain.data for name, domain in study.domains.items()})
     result = fit_groups(groups, Settings(tau=tau, family=study.family, log_y=study.log_y))
     assert result.groups is not None
+    return _named(replace(result, groups=replace(result.groups, domain_column=study.domain)), study)
+
+
+def _named(fit: Fit, study: Study) -> Fit:
+    """With what `predict` must know of the study's columns."""
     return replace(
-        result,
+        fit,
         feature_names=study.encoding.names,
         encoding=study.encoding,
         classes=study.classes,
         exposure=study.exposure,
-        groups=replace(result.groups, domain_column=study.domain),
-        ranges=study.ranges,
+        ranges=np.hstack([study.ranges, np.full((2, len(fit.predictors)), np.nan)]),
     )

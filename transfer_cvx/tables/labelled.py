@@ -1,4 +1,4 @@
-"""A table's batches as labelled rows: cells, y, and any weights, groups, times and exposures."""
+"""A table's batches as labelled rows: cells, y, and whatever else `Rows` can hold."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from transfer_cvx.tables.files.batches import Batch, batches
 from transfer_cvx.tables.files.table import Progress, Table
 from transfer_cvx.tables.files.times import Times
 from transfer_cvx.tables.files.totals import COLUMNS, Totals
-from transfer_cvx.tables.response import Response, read_exposures
+from transfer_cvx.tables.response import Response
 
 LISTED = 10
 
@@ -38,9 +38,9 @@ def labelled(
     findings: Findings | None = None,
 ) -> Iterator[tuple[Batch, Rows]]:
     """The rows, in order, of the parts of one table. Their X is `Cells`."""
-    weight, exposure, grouped = roles.weight, roles.exposure, None
-    y = [] if response.family == "binomial" else [roles.y]
-    numbers = [*columns.numbers, *y, *filter(None, [weight, exposure])]
+    weight, grouped = roles.weight, None
+    y = [] if response.holds_classes else [roles.y]
+    numbers = [*columns.numbers, *y, *filter(None, [weight, roles.exposure, roles.trials])]
     findings = findings or Findings()
     watched = np.argsort(columns.numbers)[: COLUMNS - 1]
     for table in tables:
@@ -58,8 +58,7 @@ def labelled(
             weights = _weights(batch, weight) if weight else None
             groups = batch.text(str(columns.group)) if grouped else None
             rows = Rows(batch.cells(columns), response.read(batch), weights, groups)
-            if exposure:
-                rows = rows._replace(exposure=read_exposures(batch, exposure, usable(rows)))
+            rows = response.with_sizes(batch, rows)
             watch = [rows.y, *(rows.X.numbers[:, at] for at in watched)]
             totals.add(watch, batch.start + 1 + batch.places)
             yield batch, _timed(rows, batch, times) if times else rows

@@ -44,4 +44,4 @@ def _encoded(batch: Rows, encoding: Encoding, domain: EncodedDomain) -> Iterator
     for span in spans(len(cells), len(encoding.terms)):
         rows = take_rows(batch._replace(X=cells), span)
         X, _ = encoding.features(rows.X, domain.mean)
-        yield Sample.of(X, rows.y, rows.sample_weight, exposure=rows.exposure)
+        yield Sample.of(X, rows.y, rows.sample_weight, exposure=rows.exposure, trials=rows.trials)

@@ -18,7 +18,7 @@ from transfer_cvx.tables.files.batches import Batch, batches
 from transfer_cvx.tables.files.output import FilePath
 from transfer_cvx.tables.files.table import Progress, ReadOptions, Table
 from transfer_cvx.tables.files.text import label
-from transfer_cvx.tables.outside import linear_predictors
+from transfer_cvx.tables.outside import read_predictions
 from transfer_cvx.tables.saved.saving import read_model
 
 
@@ -156,7 +156,8 @@ class TablePredictor:
             cells = batch.cells(self.encoding.columns)
             rows, unseen, places = batch.places, 0, self._places_of(batch)
             far[rows] = self._limits.passed(cells.numbers)
-            outside = linear_predictors(batch, self.outside, self._family)
+            given = read_predictions(batch, self.outside, self._family)
+            outside = self._family.linear_predictor(given)
             for span in spans(len(cells), len(self.encoding.terms)):
                 X, new = self.encoding.features(cells[span], self._own_means(places[span]))
                 X = np.hstack([X, outside[span]]) if self.outside else X

@@ -68,7 +68,7 @@ class Reader:
         known = {name: columns_of(summary.terms) for name, summary in summaries.items()}
         columns = self._choose(list(tables.values()), known)
         response = Response.of(list(tables.values()), self.roles)
-        outside = Outside(self.roles.predictions, outcome_named(response.family))
+        outside = Outside(self.roles.predictions, outcome_named(response.family, response.log_y))
         domains: dict[str, EncodedDomain] = {}
         times = self._times([path for name in tables for path in files[name]])
         for name, table in tables.items():
@@ -99,7 +99,7 @@ class Reader:
         columns = self._choose([first], {})
         response = Response.of([first], self.roles)
         tallies: dict[str, Tally] = {}
-        outside = Outside(self.roles.predictions, outcome_named(response.family))
+        outside = Outside(self.roles.predictions, outcome_named(response.family, response.log_y))
         unplaced = 0
         spelt = {} if wanted is None else {meaning(wanted): wanted}
         for batch, every in self._labelled(first, paths, columns, response, self._times(paths)):
@@ -291,6 +291,7 @@ class Reader:
             family=response.family,
             classes=response.classes,
             exposure=self.roles.exposure and first.spelling(self.roles.exposure),
+            trials=self.roles.trials and first.spelling(self.roles.trials),
             zero_or_one=response.zero_or_one,
             models={name: model.over(encoding) for name, model in self.models.items()},
         )

@@ -1,4 +1,4 @@
-"""The column to predict: its family, and its cells as numbers, counts or two classes."""
+"""The column to predict: its family, and its cells as numbers, counts, successes or two classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,7 @@ from transfer_cvx._typing import Array
 from transfer_cvx.data.cells import GAP, meaning
 from transfer_cvx.data.sample import Rows
 from transfer_cvx.tables.features.columns import FEW, Roles
+from transfer_cvx.tables.features.domain import usable
 from transfer_cvx.tables.files.batches import Batch
 from transfer_cvx.tables.files.profile import Profile
 from transfer_cvx.tables.files.table import Table
@@ -25,6 +26,7 @@ class Response:
 
     Classes are numbered as they first appear, so `is_reversed` may hold once all have been read.
     `zero_or_one` says that least squares is a default, and that every y so far was 0 or 1.
+    With a column of `trials`, y counts their successes, and the classes are 0 and 1.
     """
 
     column: str
@@ -32,26 +34,37 @@ class Response:
     exposure: str | None = None
     zero_or_one: bool = False
     log_y: bool = False
+    trials: str | None = None
     _seen: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tables: Sequence[Table], roles: Roles) -> "Response":
-        """Unless the family is given, an exposure means counts, and words mean two classes."""
+        """Unless the family is given, an exposure means counts, and words or trials binomial."""
+        if roles.exposure and roles.trials:
+            raise ValueError(
+                "--exposure is for counts with no upper limit, and --trials for successes out of "
+                "so many; give one of them"
+            )
+        if roles.trials and roles.family not in (None, "binomial"):
+            raise ValueError(f"--trials goes with --family binomial, not {roles.family}")
         if roles.exposure and roles.family not in (None, "poisson"):
             raise ValueError(f"--exposure goes with --family poisson, not {roles.family}")
         profiles = [table.profile(roles.y) for table in tables]
         words = any(map(_holds_words, profiles)) and all(p.distinct <= FEW for p in profiles)
-        implied = "poisson" if roles.exposure else "binomial" if words else "gaussian"
+        implied = (
+            "poisson" if roles.exposure else "binomial" if words or roles.trials else "gaussian"
+        )
         unasked = roles.family is None and implied == "gaussian"
         family = roles.family or implied
         if roles.log_y and family != "gaussian":
             raise ValueError(f"--log-y goes with least squares, but {roles.y!r} is {family} here")
-        if roles.log_y and roles.predictions:
-            raise ValueError(
-                "--source-prediction does not go with --log-y; "
-                "add the logarithm of the predictions as a feature"
-            )
-        return cls(roles.y, family, roles.exposure, unasked and not roles.log_y, roles.log_y)
+        zero_or_one, seen = unasked and not roles.log_y, {"0": 0, "1": 1} if roles.trials else {}
+        return cls(roles.y, family, roles.exposure, zero_or_one, roles.log_y, roles.trials, seen)
+
+    @property
+    def holds_classes(self) -> bool:
+        """Whether the cells are labels, and not numbers."""
+        return self.family == "binomial" and self.trials is None
 
     def on_scale(self, batch: Batch, rows: Rows, used: Any) -> Rows:
         """The rows with log y, if that was asked for. y must then be positive where `used`."""
@@ -66,7 +79,7 @@ class Response:
 
     def read(self, batch: Batch) -> Array:
         """y, with NaN where it is missing."""
-        if self.family == "binomial":
+        if self.holds_classes:
             return self._codes(batch)
         y = batch.numbers([self.column])[:, 0]
         if self.family == "poisson":
@@ -74,6 +87,23 @@ class Response:
             batch.refuse(self.column, y < 0, problem)
         self.zero_or_one = self.zero_or_one and bool(np.all((y == 0) | (y == 1) | np.isnan(y)))
         return y
+
+    def with_sizes(self, batch: Batch, rows: Rows) -> Rows:
+        """The rows with their exposures or trials, which must suit y wherever it is used."""
+        if not (name := self.exposure or self.trials):
+            return rows
+        sizes, y, used = batch.numbers([name])[:, 0], rows.y, usable(rows)
+        if self.exposure:
+            problem = "is not a positive exposure; correct it, or remove the row"
+            batch.refuse(name, ~(sizes > 0) & used, problem)
+            return rows._replace(exposure=sizes)
+        problem = "is not a whole number of trials, at least 1; correct it, or remove the row"
+        batch.refuse(name, ~((sizes >= 1) & (sizes % 1 == 0)) & used, problem)
+        problem = "is not a number of successes; give a whole number of at least 0, not a share"
+        batch.refuse(self.column, ((y < 0) | (y % 1 != 0)) & used, problem)
+        problem = f"is more than the row's trials in {name!r}; correct one of the two"
+        batch.refuse(self.column, (y > sizes) & used, problem)
+        return rows._replace(trials=sizes)
 
     @property
     def classes(self) -> Classes | None:
@@ -140,22 +170,14 @@ class Response:
             if meaning(level) not in self._seen and len(self._seen) == 2:
                 problem = (
                     f"is a third class, after {_listed(self._seen.values())}; a logistic model "
-                    "takes two, so correct it, or declare it missing with --na"
+                    "takes two, so correct it, or declare it missing with --na; if the column "
+                    "counts successes, give --trials"
                 )
                 raise batch.error(self.column, int(row), problem)
             whole = level.removeprefix("-").isdecimal()
             self._seen.setdefault(meaning(level), int(level) if whole else cells[level].strip())
             numbers[code] = list(self._seen).index(meaning(level))
         return numbers[codes]
-
-
-def read_exposures(batch: Batch, name: str, needed: Any) -> Array:
-    """A column of exposures, which must be positive in the `needed` rows."""
-    values = batch.numbers([name])[:, 0]
-    batch.refuse(
-        name, ~(values > 0) & needed, "is not a positive exposure; correct it, or remove the row"
-    )
-    return values
 
 
 def _holds_words(profile: Profile) -> bool:

@@ -16,8 +16,8 @@ class Study:
 
     With no `target_name`, every domain is a target. `notes` counts each file's rows that are not
     data, and `merged` lists the spellings of each category that had several.
-    Under the binomial `family`, y is 1 for the second of `classes`. `exposure` names a column, and
-    `zero_or_one` marks a y of those numbers alone that is taken by least squares unasked.
+    Under the binomial `family`, y is 1 for the second of `classes`. `exposure` and `trials` name
+    columns. `zero_or_one` marks a y of those numbers alone that is taken by least squares unasked.
     Existing linear `models` are in the encoding's terms; others' predictions are `outside` it.
     With `log_y`, the domains hold log y. `ranges` are those of the numeric terms, and else NaN.
     """
@@ -40,6 +40,7 @@ class Study:
     models: dict[str, Published] = field(default_factory=dict)
     outside: Outside = field(default_factory=Outside)
     log_y: bool = False
+    trials: str | None = None
 
     @property
     def target(self) -> EncodedDomain:

@@ -44,6 +44,7 @@ class Roles:
     family: str | None = None
     predictions: tuple[str, ...] = ()
     log_y: bool = False
+    trials: str | None = None
 
     @property
     def structure(self) -> list[str]:
@@ -52,7 +53,7 @@ class Roles:
 
     @property
     def reserved(self) -> list[str]:
-        names = self.y, self.weight, self.exposure, self.domain, *self.structure
+        names = self.y, self.weight, self.exposure, self.trials, self.domain, *self.structure
         return [name for name in names if name is not None]
 
 
@@ -151,7 +152,7 @@ def _candidates(known: Mapping[str, str], roles: Roles) -> list[str]:
         if taken.count(fold(name)) > 1 or fold(name) in features_only:
             raise ValueError(
                 f"column {name!r} is given two roles; "
-                "y, weight, exposure, domain, group, time, prediction or feature"
+                "y, weight, exposure, trials, domain, group, time, prediction or feature"
             )
     unwanted = {*taken} - features | {*map(fold, roles.drop)}
     wanted = dict.fromkeys(map(fold, roles.features)) or known
