@@ -48,3 +48,9 @@ def error(model, coef):
 
 def covered(interval, truth):
     return np.mean((interval[:, 0] <= truth) & (truth <= interval[:, 1]))
+
+
+NOT_REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "a sampling weight is not a count of rows"
+    for kind in ("dense", "sparse")
+}

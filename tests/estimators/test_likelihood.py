@@ -9,13 +9,8 @@ from sklearn import config_context
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.outcomes import Logistic, Poisson, both, draw, error, linear, mean, study
+from tests.outcomes import NOT_REPEATS, Logistic, Poisson, both, draw, error, linear, mean, study
 from transfer_cvx import SumTo, TargetKFold, load_model, save_model
-
-NOT_REPEATS = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "a sampling weight is not a count of rows"
-    for kind in ("dense", "sparse")
-}
 
 
 @parametrize_with_checks([Logistic(), Poisson()], expected_failed_checks=lambda _: NOT_REPEATS)

@@ -1,6 +1,8 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import signal, sparse, stats
 
 from tests.outcomes import Logistic, Poisson, both, covered, draw, error, linear, mean, study
 from transfer_cvx import Moments, Rows, TransferLogisticRegression
@@ -238,3 +240,71 @@ def test_the_exposure_in_a_targets_rows_counts():
         Poisson().fit_moments(moments, Rows(target.X, target.y), target.exposure),
     ):
         assert model.intercept_ == pytest.approx(0, abs=0.1)
+
+
+def test_successes_out_of_trials_give_the_fit_of_their_single_rows():
+    rng, domain = np.random.default_rng(0), np.repeat([1, -1], [200, 30])
+    X, trials = rng.normal(size=(230, 3)), rng.integers(1, 30, 230)
+    wins = rng.binomial(trials, mean(Logistic, X @ [0.6, -0.4, 0] + 0.3 * (domain < 0)))
+    single = np.concatenate([np.arange(n) < k for k, n in zip(wins, trials, strict=True)])
+    rows = rng.permutation(len(single))
+    X_each, domain_each = X.repeat(trials, axis=0)[rows], domain.repeat(trials)[rows]
+    pooled = Logistic().fit(X, wins, domain, trials=trials)
+    assert pooled.coef_ == pytest.approx(
+        Logistic().fit(X_each, single[rows], domain_each).coef_, abs=0.03
+    )
+
+
+def test_trials_that_share_a_chance_of_their_own_widen_the_intervals():
+    shares, coef = [], np.array([0.6, -0.4, 0])
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(60, 3))
+        chance = mean(Logistic, X @ coef)
+        wins = rng.binomial(100, rng.beta(9 * chance, 9 * (1 - chance)))
+        shares.append(covered(Logistic().fit(X, wins, trials=100).coef_interval(), coef))
+    assert np.mean(shares) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("y", "trials", "message"),
+    [([1, 2], [2, 0], "at least 1"), ([1, 3], [2, 2], "row 1"), ([0.5, 1], 2, "not their share")],
+)
+def test_trials_must_fit_their_successes(y, trials, message):
+    with pytest.raises(ValueError, match=message):
+        Logistic().fit([[0], [1]], y, trials=trials)
+
+
+@pytest.mark.parametrize(("per", "unit", "digits"), [(1, 1, 15), (1000, 0.01, 15), (1000, 1, 2)])
+def test_rates_weighted_by_exposure_give_the_fit_of_their_counts(per, unit, digits):
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(100, 3)), rng.uniform(200, 5000, 100)
+    counts = rng.poisson(years * np.exp(X @ [0.5, -0.3, 0.3] - 7))
+    exact = Poisson().fit(X, counts, exposure=years)
+    rates = Poisson().fit(X, np.round(per * counts / years, digits), sample_weight=unit * years)
+    assert rates.coef_ == pytest.approx(exact.coef_, abs=0.01)
+    assert rates.coef_interval() == pytest.approx(exact.coef_interval(), abs=0.03)
+    assert rates.predict(X) == pytest.approx(per * exact.predict(X), rel=0.05)
+
+
+@both
+def test_a_wide_fit_finds_a_few_large_slopes_and_covers_what_it_misses(kind):
+    rng, domain = np.random.default_rng(0), np.repeat([1, -1], [300, 60])
+    X, size = rng.normal(size=(1360, 250)), 2.0 if kind is Logistic else 0.8
+    few, all_ = np.arange(250) < 4, np.ones(250)
+    for coef, most in ((size * few / 2, 0.2), (size * all_ / 250**0.5, 0.95)):
+        model = kind().fit(X[:360], draw(kind, X[:360] @ coef), domain)
+        assert error(model, coef) < most * size**2
+        assert covered(model.predict_interval(X[360:]), mean(kind, X[360:] @ coef)) > 0.88
+
+
+def test_a_sparse_logistic_fit_forms_no_matrix_of_features_by_features():
+    X = sparse.random_array(
+        (400, 50_000), density=0.001, rng=np.random.default_rng(0), format="csr"
+    )
+    y = np.random.default_rng(0).integers(2, size=400)
+    tracemalloc.start()
+    Logistic().fit(X, y, np.repeat([1, -1], [350, 50])).predict_interval(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 50_000 * 700  # some hundreds of numbers a feature, and no square of them

@@ -111,8 +111,8 @@ def one_source_is_a_twin(seed):
     return target_error(data._replace(y=data.y + (data.site == 2) * 0.15 * data.X.sum(axis=1)))
 
 
-def no_context(offsets, design=hierarchy._level_design):
-    return design(offsets) * (np.arange(2 * offsets.shape[1] + 1) <= offsets.shape[1])
+def no_context(sites, members, origin, design=hierarchy._level_design):
+    return design(sites, members, origin) * (np.arange(2 * len(origin) + 1) <= len(origin))
 
 
 def no_best_source(*arguments):

@@ -40,6 +40,8 @@ class Sites:
     columns: Places
     scale: Array
     are_working: bool
+    # The mean features that a domain's level may follow, if they are not its `means`.
+    contexts: Array | None = None
     # What a hierarchy has learnt from them, shared with their standardised copies.
     learnt: dict[bytes, Any] = field(default_factory=dict, repr=False)
 
@@ -100,7 +102,12 @@ class Sites:
     def standardised(self, origin: Array, scale: Array, columns: Places) -> "Sites":
         """These `columns` of the sites, as  (value - origin) * scale."""
         means = ((self.means - origin) * scale)[:, columns]
-        return replace(self, means=means, columns=columns, scale=scale[columns])
+        found = replace(self, means=means, columns=columns, scale=scale[columns])
+        if self.contexts is None:
+            return found
+        return replace(
+            found, contexts=((self.contexts - origin[:-1]) * scale[:-1])[:, columns[:-1]]
+        )
 
     def chunks(self, members: Places) -> Iterator[Places]:
         """The members in batches of like size, whose roots and rows fit in a chunk."""

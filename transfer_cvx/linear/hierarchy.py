@@ -128,9 +128,9 @@ class Hierarchy:
     def slopes(self) -> Array:
         return self.mean[self.of_slopes]
 
-    def level_design(self, means: Array) -> Array:
-        """The rows (1, m, m) that give the expected mean y of sites with these feature means."""
-        return _level_design(means - self.origin)
+    @property
+    def level_design(self) -> Array:
+        return _level_design(self.solved.sites, self.solved.members, self.origin)
 
     @cached_property
     def departures(self) -> Departures:
@@ -150,10 +150,7 @@ class Hierarchy:
             Rx, Gx = R[:, :, :-1], G[:, :, :-1]
             spent[at] = np.einsum("kij,kij->kj", Rx, Gx @ C @ Gx.transpose(0, 2, 1) @ Rx)
 
-        design, level_prior = (
-            self.level_design(sites.means[members, :-1]),
-            v.site_level[members] * v.level,
-        )
+        design, level_prior = self.level_design, v.site_level[members] * v.level
         variance = _level_variances(sites, members, v)
         leverage = np.einsum("ki,ki->k", design @ self.covariance, design) / variance
         kept = level_prior / variance
@@ -204,8 +201,18 @@ def _y_variances(sites: Sites, members: Places) -> Array:
     return squares[members] / sites.counts[members]
 
 
-def _level_design(offsets: Array) -> Array:
-    return np.hstack([np.ones((len(offsets), 1)), offsets, offsets])
+def _level_design(sites: Sites, members: Places, origin: Array) -> Array:
+    """The rows (1, m, m) that give each member's expected mean y.
+
+    A likelihood's weights follow the level, so gamma takes the plain means where they are known.
+    """
+    offsets = sites.means[members, :-1] - origin
+    contexts = (
+        offsets
+        if sites.contexts is None
+        else (sites.contexts - sites.contexts.mean(axis=0))[members]
+    )
+    return np.hstack([np.ones((len(offsets), 1)), offsets, contexts])
 
 
 def _level_variances(sites: Sites, members: Places, v: Variances) -> Array:
@@ -218,7 +225,7 @@ def _generalised_least_squares(solved: Solved) -> Hierarchy:
     sites, members, v = solved.sites, solved.members, solved.variances
     means, d = sites.means[members], len(v.slopes)
     origin = means[:, :-1].mean(axis=0)
-    design = _level_design(means[:, :-1] - origin)
+    design = _level_design(sites, members, origin)
     weighted = design.T / _level_variances(sites, members, v)
     precision, pull = weighted @ design, weighted @ means[:, -1]
     for _, R, G in solved:
@@ -241,8 +248,10 @@ def _first_guess(sites: Sites, members: Places) -> Variances:
     site_noise[members] = np.maximum(own, usual) / 4
     slopes, level = np.full(d, usual / (20 * d)), usual + between
     if sites.family_noise is not None:
-        # Heavy-tailed working residuals pass for slopes that vary, so those start near 0.
-        site_noise, slopes = usual * sites.family_noise / _least_noise(sites), slopes / 100
+        site_noise = usual * sites.family_noise / _least_noise(sites)
+        # Tiny sites cannot show how slopes vary, so the start decides. Near 0 is best for one
+        # target's estimate; every group's intervals rest on it too, and need the doubt.
+        slopes = slopes / 100 if sites.contexts is None else slopes
     return Variances(
         slopes, level, usual / 4, NOISE_DOFS[0], 10 * usual, usual / d, ones, ones, site_noise
     )
@@ -278,7 +287,7 @@ def _learnt(found: Hierarchy) -> Variances:
         level=level + floor,
         noise=noise,
         noise_dof=noise_dof,
-        common=common,
+        common=max(common, float(slopes.mean())),
         context=context,
     )
 

@@ -1,7 +1,7 @@
 """Every group's posterior under the hierarchy's prior alone, which is learnt once from them all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,10 +38,12 @@ class MixedModel:
         if not isinstance(outcome, Likelihood):
             return cls._learnt(groups, Sites.of(groups, intercept))
         samples = [rows for rows in groups if isinstance(rows, Sample)]
+        contexts = mean_features(samples) * intercept
 
         def update(working: list[Sample], earlier: MixedModel | None) -> Step[MixedModel]:
             errors = earlier.sites.errors if earlier else None
-            found = cls._learnt(working, Sites.of(working, intercept, errors))
+            sites = replace(Sites.of(working, intercept, errors), contexts=contexts)
+            found = cls._learnt(working, sites)
             return Step(found, found.predicted(found.points))
 
         return iterate(update, samples, outcome, flat_predictor(samples, outcome, intercept)).found
@@ -60,7 +62,7 @@ class MixedModel:
     def points(self) -> Array:
         """Each group's prediction at its mean features, then its slopes, in the frame."""
         hierarchy, found = self.hierarchy, self.hierarchy.departures
-        level = hierarchy.level_design(self.sites.means[:, :-1]) @ hierarchy.mean + found.level
+        level = hierarchy.level_design @ hierarchy.mean + found.level
         return np.column_stack([level * self.sites.centred, hierarchy.slopes + found.slopes])
 
     @property
@@ -126,7 +128,7 @@ class MixedModel:
         diagonal = np.zeros((count, d + 1))
         factor = np.zeros((count, d + 1, d if d <= FULL_COVARIANCE else 0))
         if sites.centred:
-            design = hierarchy.level_design(sites.means[:, :-1])
+            design = hierarchy.level_design
             sampling, prior = v.site_noise / sites.counts, v.site_level * v.level
             lent = sampling / (sampling + prior)
             shared = np.einsum("ki,ki->k", design @ hierarchy.covariance, design)
@@ -176,6 +178,11 @@ class MixedModel:
         return squares
 
 
+def mean_features(groups: Sequence[Sample]) -> Array:
+    """Of groups that have been read, of shape (K, d)."""
+    return np.array([rows.relative_weight @ rows.X / rows.count for rows in groups])
+
+
 def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> tuple[Array, Array]:
     """A factor and a diagonal of  L V + L C L',  with  L = I - V R'G.
 
@@ -198,5 +205,6 @@ def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> t
 
 def _share_between(sites: Sites, within: Array) -> Array:
     """The share of each feature's variance that lies between groups, given that `within`."""
-    between = np.maximum(sites.means[:, :-1].var(axis=0) - within * np.mean(1 / sites.counts), 0)
+    means = sites.means[:, :-1] if sites.contexts is None else sites.contexts
+    between = np.maximum(means.var(axis=0) - within * np.mean(1 / sites.counts), 0)
     return between / np.maximum(between + within, 1e-300)

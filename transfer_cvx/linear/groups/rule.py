@@ -23,7 +23,7 @@ from transfer_cvx.linear.account import error_units
 from transfer_cvx.linear.fit import Fit
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.groups.lines import Lines
-from transfer_cvx.linear.groups.mixed import MixedModel
+from transfer_cvx.linear.groups.mixed import MixedModel, mean_features
 from transfer_cvx.linear.groups.sets import OwnFits, into_ellipsoids, likelihood_bounds
 from transfer_cvx.linear.groups.wide import wide_lines
 from transfer_cvx.linear.log_scale import LogScale
@@ -183,7 +183,7 @@ def _refitted(found: Fitted, places: list[int], own: Fitted) -> Fitted:
 
 def _origins(groups: Sequence[Sample], intercept: bool) -> Array:
     """Each group's mean features; then twice their average, for a new group and the common line."""
-    means = np.array([rows.relative_weight @ rows.X / rows.count for rows in groups])
+    means = mean_features(groups)
     return np.vstack([means, *[means.mean(axis=0)] * 2]) * intercept
 
 

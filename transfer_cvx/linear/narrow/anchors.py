@@ -58,7 +58,7 @@ class Anchor:
     @classmethod
     def of_sites(cls, sites: Sites, members: Places, known: Hierarchy | None = None) -> "Anchor":
         """The common slopes of these sites, and the level of a site with the target's features."""
-        width, parts = len(sites.scale), np.zeros(len(sites.domains))
+        parts = np.zeros(len(sites.domains))
         domain = _quadratic(sites.within(members), sites)
         if len(members) == 1:
             parts[members] = 1
@@ -66,7 +66,7 @@ class Anchor:
         found = known or Hierarchy.of(sites, members)
         to_point = np.eye(len(found.mean))[found.of_slopes]
         if sites.centred:  # the frame's origin is the target's mean
-            to_point = np.vstack([found.level_design(np.zeros((1, width - 1))), to_point])
+            to_point = np.vstack([np.append(1, np.tile(-found.origin, 2)), to_point])
         error = factor(SOURCE_ERROR * to_point @ found.covariance @ to_point.T).root.T
         parts[members] = found.departures.information.sum(axis=1) + 1e-300
         learnt = found.departures.slopes, found.variances
