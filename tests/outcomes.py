@@ -51,6 +51,6 @@ def covered(interval, truth):
 
 
 NOT_REPEATS = {
-    f"check_sample_weight_equivalence_on_{kind}_data": "a sampling weight is not a count of rows"
+    f"check_sample_weight_equivalence_on_{kind}_data": "a weight is not a count of rows"
     for kind in ("dense", "sparse")
 }

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from tests.outcomes import NOT_REPEATS
 from tests.panels import panel, stores
 from transfer_cvx import GroupTransferRegressor, TransferRegressor
 from transfer_cvx.linear import hierarchy
@@ -28,7 +29,7 @@ def within(values, interval):
     return (interval[..., 0] <= values) & (values <= interval[..., 1])
 
 
-@parametrize_with_checks([GroupTransferRegressor()])
+@parametrize_with_checks([GroupTransferRegressor()], expected_failed_checks=lambda _: NOT_REPEATS)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -61,7 +61,9 @@ def test_means_allow_for_shrunken_slopes():
 def test_means_allow_for_the_variance_of_least_squares():
     rng = np.random.default_rng(2)
     X, _, mean = prices(rng, 500, 0.8)
-    fits = (TransferRegressor(log_y=True).fit(*prices(rng, 16, 0.8)[:2]) for _ in range(400))
+    fits = (
+        TransferRegressor("weak", log_y=True).fit(*prices(rng, 16, 0.8)[:2]) for _ in range(400)
+    )
     assert np.mean([m.predict(X) / mean for m in fits]) == pytest.approx(1, abs=0.06)
 
 

@@ -43,7 +43,7 @@ def test_longley_to_nine_digits():
         -3482258.63459582, 15.0618722713733, -0.358191792925910e-1, -2.02022980381683,
         -1.03322686717359, -0.511041056535807e-1, 1829.15146461355,
     ]  # fmt: skip
-    fitted = point(TransferRegressor().fit(table[:, :-1], table[:, -1]))
+    fitted = point(TransferRegressor("weak").fit(table[:, :-1], table[:, -1]))
     np.testing.assert_allclose(fitted, certified, rtol=1e-10)
 
 
@@ -119,13 +119,14 @@ def test_a_perfect_fit_is_recovered(method, n_target, shift):
 
 
 @every_method
-def test_one_domain_is_least_squares(method):
+def test_one_domain_is_least_squares_unless_it_is_the_default_rules_target(method):
     X, y = sample().source
     expected = np.linalg.lstsq(np.c_[np.ones(400), X], y)[0]
     moments = Moments.from_arrays(X, y)
     for domains in [(moments, None), (None, moments), ([], moments)]:
         model = TransferRegressor(method).fit_moments(*domains)
-        np.testing.assert_allclose(point(model), expected, atol=1e-10)
+        shrunk = method == "auto" and domains[1] is not None
+        np.testing.assert_allclose(point(model), expected, atol=0.02 if shrunk else 1e-10)
 
 
 @every_method

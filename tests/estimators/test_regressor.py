@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from tests.outcomes import NOT_REPEATS
 from tests.samples import point, sample
 from transfer_cvx import Moments, Rows, TargetKFold, TransferRegressor
 
@@ -21,7 +22,10 @@ X, Y, DOMAIN = DATA.data
 NAMES = list("abcdef")
 
 
-@parametrize_with_checks([TransferRegressor(), TransferRegressor("strong")])
+@parametrize_with_checks(
+    [TransferRegressor(), TransferRegressor("strong")],
+    expected_failed_checks=lambda model: NOT_REPEATS if model.method == "auto" else {},
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -116,7 +116,9 @@ def test_intervals_are_classical_alone_and_narrower_with_a_good_source():
     design = np.c_[np.ones(60), X]
     variance = np.linalg.lstsq(design, y)[1] / 39 * np.linalg.inv(design.T @ design).diagonal()
     classical = 2 * stats.t.ppf(0.975, 39) * np.sqrt(variance[1:])
-    np.testing.assert_allclose(np.ptp(TransferRegressor().fit(X, y).coef_interval(), 1), classical)
+    np.testing.assert_allclose(
+        np.ptp(TransferRegressor("weak").fit(X, y).coef_interval(), 1), classical
+    )
     helped = np.ptp(TransferRegressor().fit(*data.data).coef_interval(), 1)
     assert helped.mean() < 0.6 * classical.mean()
     with pytest.raises(ValueError, match="no target rows"):
