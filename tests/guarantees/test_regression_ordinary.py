@@ -165,8 +165,9 @@ def test_precisions_give_the_intervals_of_weighted_least_squares(spread):
         reach = stats.t.ppf(0.975, 56) * np.sqrt(
             inverse.diagonal() * (w @ (y - Z @ best) ** 2) / 56
         )
-        model = fit(X, y, sample_weight=w)
+        model = tc.TransferRegressor("weak").fit(X, y, sample_weight=w)
         assert model.coef_interval() == pytest.approx(np.c_[best - reach, best + reach][1:])
+        assert np.ptp(fit(X, y, sample_weight=w).coef_interval(), 1).sum() < 2.5 * reach[1:].sum()
         assert np.isfinite(model.certificate_.risk_bound)
 
 
@@ -230,7 +231,7 @@ def test_mostly_zero_claims_keep_their_total():
 def test_risk_bound_is_the_worst_case_over_the_gaussian_set():
     rng = np.random.default_rng(0)
     X, y, new = rng.normal(size=(40, 1)), rng.normal(size=40), rng.normal(2, 3, size=(25, 1))
-    model, Z = tc.TransferRegressor(calibration="gaussian").fit(X, y), design(X)
+    model, Z = tc.TransferRegressor("weak", calibration="gaussian").fit(X, y), design(X)
     angle = np.linspace(0, 2 * np.pi, 5000)
     root = np.linalg.cholesky(np.linalg.inv(Z.T @ Z / 40) * model.certificate_.risk_bound)
     errors = design(new) @ root @ [np.cos(angle), np.sin(angle)]
@@ -263,3 +264,11 @@ def test_a_sample_that_misses_the_large_claims_does_not_set_the_level():
         y = np.r_[claims, rng.permutation(np.r_[np.zeros(48), 4, 6])]
         levels.append(fit(rng.normal(size=(1050, 2)), y, 1000).intercept_)
     assert np.mean(levels) > 0.45
+
+
+def test_a_skewed_feature_gets_no_huge_slope_from_rows_that_miss_its_tail():
+    for rng in draws(40):
+        X = np.c_[rng.normal(size=(2020, 2)), rng.lognormal(0, 4, 2020)]
+        y = X[:, 0] + np.log(X[:, 2]) / 2 + rng.normal(size=2020)
+        model = fit(X, y, 2000)
+        assert np.mean((model.predict(X) - y) ** 2) < 100 * y.var()

@@ -12,14 +12,14 @@ from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.containers import as_dense, check_width, varies
 from transfer_cvx.data.errors import ErrorProfile
-from transfer_cvx.data.moments import Moments, judge, summarise
+from transfer_cvx.data.moments import FEWEST_SPARE, Moments, judge, summarise
 from transfer_cvx.data.sample import Sample, read_together
 
 # Domains of up to this many rows, or of fewer rows than columns, are reduced many at a time.
 FEW_ROWS = 128
 # The numbers in one chunk of roots, and in all of them if they are to be kept between passes.
 CHUNK_CELLS, KEPT_CELLS = 1 << 21, 1 << 24
-# The errors of this many domains, the largest, are judged. The others are taken to be like them.
+# The errors of this many domains, the largest, are judged. Most others are taken to be like them.
 JUDGED = 16
 
 
@@ -182,11 +182,14 @@ def _summed(given: Sequence[Sample | Moments]) -> list[Sample | Moments]:
 def _judged(
     given: Sequence[Sample | Moments], summed: Sequence[Sample | Moments]
 ) -> list[ErrorProfile]:
-    """Each domain's errors."""
+    """Each domain's errors. Any that states groups or times, and has spare rows, shows its own."""
     samples = {k: domain for k, domain in enumerate(given) if isinstance(domain, Sample)}
     largest = sorted(samples, key=lambda k: -samples[k].count)[:JUDGED]
     found = {k: judge(samples[k], summed[k]) for k in largest}
     usual = ErrorProfile.average([*found.values()], [1] * len(found)) if found else ErrorProfile()
+    for k, rows in samples.items():
+        if k not in found and rows.is_structured and rows.count > rows.n_features + FEWEST_SPARE:
+            found[k] = judge(rows, summed[k])
     return [
         domain.errors if isinstance(domain, Moments) else found.get(k, usual)
         for k, domain in enumerate(given)

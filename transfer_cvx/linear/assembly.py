@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from transfer_cvx._errors import SolverError
 from transfer_cvx._later import Later
 from transfer_cvx._threads import blas_threads_for
 from transfer_cvx._typing import Array
@@ -66,7 +67,15 @@ def compare_sources(reduced: Reduced, shares: Array) -> Comparison:
 
 def _overlaps(target: LinearSet, sets: dict[int, LinearSet]) -> dict[int, Overlap[Array]]:
     with blas_threads_for(len(target.best)):
-        return {k: target.touch(members) for k, members in sets.items()}
+        return {k: _touch(target, members) for k, members in sets.items()}
+
+
+def _touch(target: LinearSet, source: LinearSet) -> Overlap[Array]:
+    """Uncertain if no solver can verify it, as for nearly redundant columns. The fit stands."""
+    try:
+        return target.touch(source)
+    except SolverError:
+        return Overlap(None, 1.0, certain=False)
 
 
 def pooled_report(

@@ -114,13 +114,16 @@ def f_bound(dimensions: Any, dof: Any, tau: float) -> Any:
     return max(dimensions, 1) / float(fdtri(dof, max(dimensions, 1), tau)) if dof else math.inf
 
 
-def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau: float) -> float:
-    """The F-set's bound with row i given its own variance  e_i^2 / (1 - h_i) + h_i^2 s^2.
+def sandwich(
+    fit: Quadratic, best: Array, frame: Frame, rows: Sample, precise: bool = False
+) -> Array:
+    """The covariance of  fit.root @ fit.center  for independent rows, under any weights.
 
-    The sandwich matrix is the fit's covariance under any weights. It takes rows to be independent,
-    so it is scaled by as much as their dependence scales the F-set.
+    Row i has its own variance  e_i^2 / (1 - h_i) + h_i^2 s^2,  with e the residuals of `best`.
+    s^2 is a typical row's noise; or if the weights are taken to be `precise`, that of its weight.
     """
     meat, unit = np.zeros((fit.rank, fit.rank)), rows.total_weight()
+    noise = fit.residual if fit.dof == math.inf else fit.noise.variance
     for block in rows.blocks():
         share = 1 / unit if block.weight is None else block.weight / unit
         design = frame.design(block.X)
@@ -128,9 +131,15 @@ def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau
         leverage = np.einsum("ij,ij->i", white, white) * share
         # A row that the fit passes through has no residual to speak of, so it borrows the noise.
         variance = residual**2 / np.maximum(1 - leverage, 0.01)
-        variance += leverage**2 * fit.noise.variance * fit.row_noise
+        variance += leverage**2 * noise * (1 / (share * rows.count) if precise else fit.row_noise)
         white *= (share * np.sqrt(variance))[:, None]
         meat += white.T @ white
+    return meat
+
+
+def _sandwich_bound(fit: Quadratic, best: Array, frame: Frame, rows: Sample, tau: float) -> float:
+    """The F-set's bound for the sandwich, scaled by as much as dependence scales the F-set."""
+    meat = sandwich(fit, best, frame, rows)
     if fit.discount is None or fit.discount.cause == "weights":
         return _satterthwaite(meat, fit.dof, tau)
     spare = fit.count - fit.rank

@@ -65,7 +65,7 @@ class SourceReport:
     margin : float or None
         The factor on both sets' radii at which they would just touch: below 1 if they meet.
     certain : bool
-        False if they are closer to touching than the solver can tell; they then count as apart.
+        False if the solver cannot tell whether they meet; they then count as apart.
     """
 
     name: str
@@ -98,7 +98,7 @@ class SourceReport:
         if self.margin is None:
             return head
         if not self.certain:
-            return f"{head} Its set is too near touching the target's to call; taken as apart."
+            return f"{head} The solver cannot tell whether its set meets the target's."
         if not self.meets:
             size = f"{self.margin:.3g} times their radii"
             apart = f"Its set misses the target's, and would touch at {size}."

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import expit, gammaln
 
 from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array, Places
@@ -29,7 +29,9 @@ STEPS = 12
 TAIL_DOF = 4.0
 # Each slope's variance is drawn towards their average, as by this many well-measured sites.
 COMMON_SITES = 2.0
-NOISE_DOFS = 2.0 ** np.arange(1, 8)
+NOISE_DOFS: Array = 2.0 ** np.arange(1.0, 8)
+# The odds that a site's noise is unlike the others', however alike those are.
+ODD_SITE = 0.01
 # A site is never taken to be more than this many times as precise as the usual one, row for row.
 MOST_PRECISE = 30.0
 # The variances are learnt on at most this many sites, and multiplications a step.
@@ -301,7 +303,7 @@ def _of_sites(found: Hierarchy) -> Variances:
     )
     level[members] = (TAIL_DOF + found_by.level**2 / v.level) / (TAIL_DOF + found_by.level_freedom)
     own = Noise(found_by.squares, _residual_dof(found))
-    noise[members] = own.pooled(Noise.guessed(v.noise, v.noise_dof)).variance
+    noise[members] = _site_noise(own, v.noise, v.noise_dof)
     others = np.delete(np.arange(len(noise)), members)
     noise[others] = v.noise
     noise = np.maximum(noise, v.noise / MOST_PRECISE)
@@ -334,15 +336,29 @@ def _residual_dof(found: Hierarchy) -> Array:
     return np.maximum(spare - used, 0.02 * spare)
 
 
+def _site_noise(own: Noise, usual: float, dof: float) -> Array:
+    """Each site's noise, pooled with the `usual` one by `dof`, or by the least if it is an outlier.
+
+    One odd site among hundreds hardly lowers nu, and would be given the others' noise.
+    """
+    nu = np.array([[dof], [NOISE_DOFS[0]]])
+    scores = _noise_evidence(nu, own.squares / usual, own.dof)
+    odd = expit(scores[1] - scores[0] + np.log(ODD_SITE))
+    variances = own.pooled(Noise.guessed(usual, nu)).variance
+    return (1 - odd) * variances[0] + odd * variances[1]
+
+
 def _noise_dof(squares: Array, dof: Array) -> float:
     """nu, averaged in its logarithm by the likelihood of these sums of squares over sigma^2."""
-    nu = NOISE_DOFS[:, None]
-    terms = (
+    scores = _noise_evidence(NOISE_DOFS[:, None], squares, dof).sum(axis=1)
+    weights = np.exp(scores - scores.max())
+    return float(np.exp(weights @ np.log(NOISE_DOFS) / weights.sum()))
+
+
+def _noise_evidence(nu: Array, squares: Array, dof: Array) -> Array:
+    return (
         gammaln((nu + dof) / 2)
         - gammaln(nu / 2)
         + nu / 2 * np.log(nu)
         - (nu + dof) / 2 * np.log(nu + squares)
     )
-    scores = terms.sum(axis=1)
-    weights = np.exp(scores - scores.max())
-    return float(np.exp(weights @ np.log(NOISE_DOFS) / weights.sum()))

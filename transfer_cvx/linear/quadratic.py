@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.errors import Discount, ErrorProfile
+from transfer_cvx.data.errors.discount import IN_TIME
 from transfer_cvx.data.moments import Moments
 from transfer_cvx.data.noise import Noise
 from transfer_cvx.geometry.ellipsoid import Ellipsoid
@@ -112,6 +113,11 @@ class Quadratic:
             moments.errors,
             weight_effect=moments.count / moments.kish_count,
         )
+
+    @property
+    def is_window(self) -> bool:
+        """Whether the rows are a stretch of a series."""
+        return self.discount is not None and self.discount.cause in IN_TIME
 
     @property
     def rank(self) -> int:

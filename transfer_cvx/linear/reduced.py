@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.moments import Moments, require_rows, summarise
@@ -21,6 +23,7 @@ from transfer_cvx.linear.narrow.background import Compared
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import judged
+from transfer_cvx.linear.robust import with_sandwich
 from transfer_cvx.linear.route import Route
 from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
@@ -50,6 +53,13 @@ class Reduced(ABC):
     @property
     def settings(self) -> Settings:
         return self.allowed.settings
+
+    @property
+    def usual(self) -> Array:
+        """The covariance of the sources' features; with no source, that of uncorrelated ones."""
+        if self.source is None:
+            return np.diag(1.0 * (self.frame.shrink[:-1] > 0))
+        return self.source.feature_covariance
 
     @abstractmethod
     def estimate(self) -> Posterior:
@@ -132,7 +142,10 @@ class LeastSquares(Reduced):
     def estimate(self) -> Posterior:
         sites, models = self.sources and self.sources.sites, list(self.domains.models.values())
         weigher = narrow.Weigher.of(self.frame, self.source, sites or None, models)
-        return narrow.estimate(self.target, weigher, self.domains.target_rows)
+        found = narrow.estimate(self.target, weigher, rows := self.domains.target_rows)
+        if rows is None:
+            return found
+        return replace(found, covariance=with_sandwich(found, self.target, self.frame, rows))
 
     def about(self, posterior: Posterior) -> Self:
         return self
@@ -155,7 +168,9 @@ class LeastSquares(Reduced):
         return self.allowed.confidence_set(self.source) if self.source else None
 
     def into_region(self, posterior: Posterior, lone: LinearSet | None) -> Array:
-        return region.into_region(posterior, self.target_set, self.target, lone, self.settings.tau)
+        return region.into_region(
+            posterior, self.target_set, self.target, lone, self.usual, self.settings.tau
+        )
 
     def answer(
         self, point: Array, belief: Belief, reports: Sequence[SourceReport], source_set: Any

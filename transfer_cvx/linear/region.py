@@ -1,19 +1,22 @@
 """The region that the confidence sets certify, and the move into it.
 
 docs/method.md states the guarantee that follows, with its proof. Distances are root mean squares
-over the target's rows.
+over the target's rows, in the directions that those resolve.
 """
 
 import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from transfer_cvx._linalg import factor
+from transfer_cvx._errors import SolverError
+from transfer_cvx._linalg import eigh, factor
 from transfer_cvx._typing import Array
 from transfer_cvx.geometry.algorithms import WIDENING
 from transfer_cvx.geometry.form import Form
 from transfer_cvx.geometry.programs import LinearSet, least_member
+from transfer_cvx.geometry.solvers import HypothesisClass, Solver
 from transfer_cvx.linear.calibration import f_bound
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
@@ -21,6 +24,9 @@ from transfer_cvx.linear.quadratic import Quadratic
 # The answer may stray from the widened source set by the refitted intercept and scale, plus
 # SLACK times the radius of a confidence set for those two, plus STRETCH times the sets' gap.
 SLACK, STRETCH = 2.0, 4.0
+# A direction is resolved if the sources have at most this many times the target's variance along
+# it. Along any other, a move that is small on the target's rows could be huge on new ones.
+RESOLVED = 10.0
 
 
 def into_region(
@@ -28,40 +34,73 @@ def into_region(
     target: LinearSet,
     fit: Quadratic,
     source: LinearSet | None,
+    usual: Array,
     tau: float,
 ) -> Array:
-    """The estimate moved into the core of the target's set, then near a lone source's set."""
-    point = move_into_target(estimate, replace(target, bound=target.core))
-    if source is None or not fit.dof:
-        return point
-    # Weights that may not be precisions enlarge the target's set, and so must enlarge this too.
-    effect = max(fit.worst_effect, min(fit.weight_effect, target.bound / target.core))
-    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise.variance * effect / fit.count)
-    return keep_near_source(point, target, source, radius, fit.first_slope)
+    """The estimate moved into the core of the target's set, then near a lone source's set.
 
-
-def move_into_target(estimate: Posterior, target: LinearSet) -> Array:
-    """The most probable member of the target set under the posterior."""
-    mean = estimate.mean
-    if target.hypotheses is None and target.form.squared_distance(mean) <= target.bound:
-        return mean
-    root = factor(estimate.dense).inverse.T
-    return _nearest(target, Form.about(mean, root))
-
-
-def keep_near_source(
-    point: Array,
-    target: LinearSet,
-    source: LinearSet,
-    radius: float,
-    first_slope: int,
-) -> Array:
-    """Draw a member of the target set towards the source, if it strays further than allowed.
-
-    `radius` is that of a target confidence set for two parameters.
+    `usual` is the covariance of the sources' features. The set is first opened along the directions
+    that the target does not resolve. Without constraints, an unverified move is not made.
     """
+    point = most_probable(estimate, target.solver, target.hypotheses)
+    # Weights that may not be precisions enlarge the target's set, and so must enlarge this too.
+    effect = (
+        max(fit.worst_effect, min(fit.weight_effect, target.bound / target.core)) if fit.dof else 1
+    )
+    radius = math.sqrt(f_bound(2, fit.dof, tau) * fit.noise.variance * effect / fit.count)
+
+    def moved(members: LinearSet) -> Array:
+        inside = move_into_target(point, replace(members, bound=members.core), fit, usual)
+        if source is None or not fit.dof:
+            return inside
+        refit = _refit(fit.root, source.best, members.best, fit.first_slope)
+        return keep_near_source(inside, members, source, SLACK * radius + refit)
+
+    try:
+        if _holds(replace(target, bound=target.core), point) and moved(target) is point:
+            return point
+        if len(axes := resolved(fit, usual)) < fit.rank:
+            target = replace(target, form=Form.about(target.best, axes @ fit.root), _pairs={})
+        return moved(target)
+    except SolverError:
+        if target.hypotheses is not None:
+            raise
+        return point
+
+
+def most_probable(estimate: Posterior, solver: Solver, hypotheses: HypothesisClass | None) -> Array:
+    """The most probable member of the class."""
+    if hypotheses is None:
+        return estimate.mean
+    form = Form.about(estimate.mean, factor(estimate.dense).inverse.T)
+    return least_member(form, solver, hypotheses)
+
+
+def resolved(fit: Quadratic, usual: Array) -> Array:
+    """Orthonormal rows, in the coordinates of `fit.root`: the level and the resolved directions."""
+    first = fit.first_slope
+    inverse = fit.inverse[first:, first:]
+    ratios, axes = eigh(inverse.T @ usual @ inverse)
+    return block_diag(np.eye(first), axes.T[ratios <= RESOLVED])
+
+
+def move_into_target(point: Array, target: LinearSet, fit: Quadratic, usual: Array) -> Array:
+    """The member of the set that changes predictions least, on its rows and the sources'."""
+    if _holds(target, point):
+        return point
+    both = fit.root.T @ fit.root + np.pad(usual, (fit.first_slope, 0))
+    return _nearest(target, Form.about(point, factor(both).root))
+
+
+def _holds(members: LinearSet, point: Array) -> bool:
+    """For a `point` of the class."""
+    form = members.form
+    return form.squared_distance(point) - form.squared_distance(members.best) <= members.bound
+
+
+def keep_near_source(point: Array, target: LinearSet, source: LinearSet, allowed: float) -> Array:
+    """Draw a member of the target set towards the source, if it strays further than `allowed`."""
     seen = target.form.root
-    allowed = SLACK * radius + _refit(seen, source.best, target.best, first_slope)
     # The way to the widened set along the line to its centre is short enough in most fits.
     reach = source.form.squared_distance(point) / (WIDENING * source.bound)
     outside = 1.0 if source.hypotheses else 1 - 1 / math.sqrt(max(reach, 1.0))

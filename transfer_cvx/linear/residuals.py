@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from transfer_cvx.data.errors import ErrorProfile, Residuals, discount
-from transfer_cvx.data.errors.discount import IN_TIME
 from transfer_cvx.data.errors.order import wandering
 from transfer_cvx.data.noise import NOISE_ROWS, Noise
 from transfer_cvx.data.probe import Probe
@@ -44,9 +43,10 @@ def judged(
 
 def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile) -> Quadratic:
     """`fit` with the design effect of its rows, and their noise for a row of typical weight."""
+    expected = source.inflation > SERIAL
     probe, variance = Probe.of(rows), fit.feature_covariance.diagonal()
     narrow = (variance > 0) & (variance < NARROWER)
-    if narrow.any() and (slow := narrow & wandering(probe.rows)).any():
+    if narrow.any() and (slow := narrow & wandering(probe.rows, expected)).any():
         fit = replace(fit, unseen_variance=np.where(slow, 1 - variance, 0))
     raw = frame.response(probe.rows.y) - frame.design(probe.rows.X).dot(fit.center)
     whitening = fit.inverse[frame.first_slope :] * frame.shrink[:-1, None]
@@ -56,7 +56,8 @@ def discounted(fit: Quadratic, frame: Frame, rows: Sample, source: ErrorProfile)
         # A few residuals fall on the lightest rows, so the most that precisions imply is a limit.
         shown = raw.dot(raw) / residuals.errors.dot(residuals.errors)
         fit = replace(fit, row_noise=float(min(shown, np.mean(1 / residuals.weight))))
-    found = discount(residuals, source.inflation > SERIAL, source.drift) if fit.rank else None
+    ordered = expected and fit.unseen_variance is not None
+    found = discount(residuals, expected, source.drift, ordered) if fit.rank else None
     if found is None:
         return fit
     return replace(
@@ -74,7 +75,7 @@ def beyond_the_stretch(target: Quadratic, source: Quadratic) -> Quadratic:
     A stretch that shows the share v of its features' variance, at the median, may show as little
     of its errors'. So  t = min(g, s^2 / v)  counts as  STRETCH_ROWS (1 - s^2 / g)  more rows.
     """
-    if target.exact or not (target.discount and target.discount.cause in IN_TIME):
+    if target.exact or not target.is_window:
         return target
     variance = target.feature_covariance.diagonal()
     shown = float(np.median(variance[variance > 0])) if variance.any() else 1.0

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from transfer_cvx.data.domains import Domains
-from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.linear.settings import Settings
 
 FEATURES = (30, 60)
 ROWS_PER_FEATURE = (4, 10)
-# One domain is plain least squares for as long as that is sound, so its rows count this much.
-LONE_ROWS = 4
 # Up to this many features the confidence sets cost little, so they are formed even if vacuous.
 CHEAP_FEATURES = 200
 
@@ -38,10 +35,9 @@ def choose_route(domains: Domains, settings: Settings) -> Route:
     if settings.method != "auto" or domains.target is None:
         return Route(weighs=False)
     d, rows = domains.n_features, sum(domain.count for domain in domains.every)
-    share = wide_share(rows if domains.sources else LONE_ROWS * rows, d)
+    share = wide_share(rows, d)
     vacuous = d >= max(domains.target.count, CHEAP_FEATURES)
-    helped = domains.sources or domains.models or isinstance(settings.outcome, Likelihood)
-    return Route(share, not (share == 1 and vacuous), bool(share or helped))
+    return Route(share, not (share == 1 and vacuous))
 
 
 def wide_share(rows: int, n_features: int) -> float:

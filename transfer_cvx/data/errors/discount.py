@@ -61,14 +61,16 @@ class Discount:
         return float(self.effect.trace()) / len(self.effect)
 
 
-def discount(residuals: Residuals, expected: bool = False, drift: float = 0.0) -> Discount | None:
+def discount(
+    residuals: Residuals, expected: bool = False, drift: float = 0.0, ordered: bool = False
+) -> Discount | None:
     """The envelope of the discounts for each structure that is stated or shown; None if none is.
 
     A few rows cannot show how dependent they are, so if that is `expected`, strong is likelier.
     A short series cannot show how its slopes wander, so it is given at least the `drift` of a
-    longer one, as far as its own length allows.
+    longer one, as far as its own length allows. `ordered` says that the features show a series.
     """
-    found = [*_dependence(residuals, expected), *_sampling_weights(residuals)]
+    found = [*_dependence(residuals, expected, ordered), *_sampling_weights(residuals)]
     if not found:
         return None
     effect = np.eye(residuals.rank)
@@ -85,13 +87,13 @@ def discount(residuals: Residuals, expected: bool = False, drift: float = 0.0) -
     )
 
 
-def _dependence(residuals: Residuals, expected: bool) -> Iterator[Discount]:
+def _dependence(residuals: Residuals, expected: bool, ordered: bool) -> Iterator[Discount]:
     rows = residuals.probe.rows
     models = list(ErrorModel.stated(rows).values())
     if not rows.is_structured:
         if (originals := copies(residuals)) is not None:
             models = [ErrorModel.of_groups("copies", originals)] if originals.any() else []
-        elif is_series(residuals, expected):
+        elif ordered or is_series(residuals, expected):
             models = [ErrorModel.of_series("order", np.arange(rows.count))]
     # Rows drawn singly keep only this share of each row's dependent neighbours.
     neighbours = rows.count / residuals.probe.count if rows.is_structured else 1.0

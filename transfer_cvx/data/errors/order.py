@@ -64,11 +64,12 @@ def is_series(residuals: Residuals, expected: bool = False) -> bool:
     return bool(correlations.sum() * np.sqrt(len(features)) > needed)
 
 
-def wandering(rows: Sample) -> NDArray[np.bool_]:
+def wandering(rows: Sample, expected: bool = False) -> NDArray[np.bool_]:
     """The features that move slowly along the rows, which so show only a stretch of their range.
 
     Their lag-1 correlation is over SLOW, and PLAIN standard errors. Rows sorted by y, or by a
-    feature that is not a clock, show nothing.
+    feature that is not a clock, show nothing, unless a series is `expected`: a short one may well
+    run one way.
     """
     X = rows.X
     if rows.time is not None:
@@ -85,7 +86,7 @@ def wandering(rows: Sample) -> NDArray[np.bool_]:
         return np.zeros_like(slow)
     steps = _of_sorted_columns(steps)
     keys = [step for step in steps.T if np.count_nonzero(step) > n / 2 and not _is_clock(step)]
-    return slow & (rows.time is not None or not (keys or _is_sorted(rows.response)))
+    return slow & (rows.time is not None or expected or not (keys or _is_sorted(rows.response)))
 
 
 def copies(residuals: Residuals) -> NDArray[np.intp] | None:

@@ -31,7 +31,7 @@ def check(problem: LossProblem, solution: LossSolution) -> Answer:
 def check_least(loss: Loss, hypotheses: HypothesisClass | None, point: Array, gap: float) -> Array:
     """`point`, if it is a member whose loss is within `gap` of the least."""
     _check_member(point, hypotheses)
-    if not (found := _most_gain(loss, hypotheses, point)) <= gap:
+    if not (found := most_gain(loss, hypotheses, point)) <= gap:
         raise SolverError(failed(f"its loss may be {found:.3g} above the least"))
     return point
 
@@ -61,11 +61,11 @@ def _dual_bound(problem: LossProblem, solution: LossSolution) -> float:
         paid = (prices - problem.weights)[limited].dot(bounds[limited])
     loss = Sum(problem.losses, prices.tolist())
     point = least(loss, problem.hypotheses, [solution.point])
-    gain = _most_gain(loss, problem.hypotheses, point)
+    gain = most_gain(loss, problem.hypotheses, point)
     return float(prices.dot(problem.excess(point)) - gain - paid)
 
 
-def _most_gain(loss: Loss, hypotheses: HypothesisClass | None, point: Array) -> float:
+def most_gain(loss: Loss, hypotheses: HypothesisClass | None, point: Array) -> float:
     """How far below its value at `point` the loss can be, within the class.
 
     The loss lies above a plane whose slope the constraints' multipliers cancel. What rounding

@@ -8,25 +8,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array
 from transfer_cvx.data.domains import Domains
 from transfer_cvx.data.errors import ErrorProfile
 from transfer_cvx.data.linearised import linearised
-from transfer_cvx.data.loss import SETTLED, Loss, QuadraticLoss, RowLoss
+from transfer_cvx.data.loss import Loss, QuadraticLoss, RowLoss, minimise
 from transfer_cvx.data.moments import summarise
 from transfer_cvx.data.noise import Noise
 from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.data.working import dispersion
-from transfer_cvx.geometry.form import Form
-from transfer_cvx.geometry.programs import LinearSet, least_member
+from transfer_cvx.geometry.programs import LinearSet
+from transfer_cvx.linear import region
 from transfer_cvx.linear.account import FewEvents, error_units
 from transfer_cvx.linear.answer import Answer, Belief
 from transfer_cvx.linear.certificate import SourceReport, TargetReport
 from transfer_cvx.linear.glm import rule
 from transfer_cvx.linear.glm.rule import TargetLikelihood
-from transfer_cvx.linear.glm.sets import LikelihoodSet, row_loss, wilks_bound
+from transfer_cvx.linear.glm.sets import ROUGHLY, LikelihoodSet, row_loss, wilks_bound
 from transfer_cvx.linear.glm.start import first_expansion
 from transfer_cvx.linear.iteration import with_half_an_event, working_rows
 from transfer_cvx.linear.narrow import Weigher, with_models
@@ -38,8 +37,6 @@ from transfer_cvx.linear.sets import LinearClass
 from transfer_cvx.linear.settings import Settings
 from transfer_cvx.linear.sources import Sources
 
-# The default rule needs the least loss only to within this many nats.
-ROUGHLY = 1e-4
 # A source shows its own noise when it has this many rows for each coefficient.
 ROWS_PER_SLOPE = 4
 # A variance of a standardised coefficient beyond this shows separation.
@@ -102,8 +99,9 @@ class Expanded(Reduced):
     def target_set(self) -> LikelihoodSet:
         rows, settings = self.likelihood.rows.count, self.settings
         bound = wilks_bound(self.target.rank, rows, self._inflation, settings.tau)
-        settled = ROUGHLY if settings.method == "auto" else SETTLED
-        return LikelihoodSet.of(self._loss, bound, self.allowed, self.point, settled)
+        if settings.method == "auto":
+            return LikelihoodSet.roughly(self._loss, bound, self.allowed, self.point)
+        return LikelihoodSet.of(self._loss, bound, self.allowed, self.point)
 
     @property
     def target_ellipsoid(self) -> LinearSet:
@@ -127,12 +125,21 @@ class Expanded(Reduced):
         return LikelihoodSet.of(loss, bound, self.allowed, pooled.center)
 
     def into_region(self, posterior: Posterior, lone: LinearSet | None) -> Array:
-        """The most probable member of the class, drawn into the target's set."""
-        point, allowed = posterior.mean, self.allowed
-        if allowed.hypotheses is not None:
-            form = Form.about(point, factor(posterior.dense).inverse.T)
-            point = least_member(form, allowed.solver, allowed.hypotheses)
-        return self.target_set.towards(point)
+        """The most probable member of the class, drawn into the target's set.
+
+        A mean with no upper limit could be carried far on new rows. So without constraints it moves
+        only in the directions that the target resolves, into the set of the fits that it can reach.
+        """
+        allowed, members = self.allowed, self.target_set
+        point = region.most_probable(posterior, allowed.solver, allowed.hypotheses)
+        unlimited = allowed.hypotheses is None and self.likelihood.family.most == math.inf
+        if unlimited and members.excess(point) > members.bound:
+            basis = self.target.inverse @ region.resolved(self.target, self.usual).T
+            loss = self._loss
+            along = replace(loss, design=loss.design @ basis, offset=loss.linear_predictor(point))
+            best = point + basis @ minimise(along, np.zeros(basis.shape[1]), ROUGHLY)
+            members = replace(members, best=best)
+        return members.towards(point)
 
     def answer(
         self, point: Array, belief: Belief, reports: Sequence[SourceReport], source_set: Any
@@ -221,11 +228,12 @@ def _risk_bound(point: Array, loss: RowLoss, members: LikelihoodSet) -> float:
 
     A member's excess loss is at least its means' KL divergence from those of the best, so
 
-        distance <= |g(answer) - g(best)| + sqrt(metric factor * bound / n)
+        distance <= |g(answer) - g(best)| + sqrt(metric factor / n) (sqrt(bound) + sqrt(gap))
     """
     family = loss.family
     ours, best = (
         family.metric(family.mean(loss.linear_predictor(w))) for w in (point, members.best)
     )
     distance = math.sqrt(np.average((ours - best) ** 2, weights=loss.weight))
-    return (distance + math.sqrt(family.metric_factor * members.bound / loss.weight.sum())) ** 2
+    reach = math.sqrt(members.bound) + math.sqrt(members.gap)
+    return (distance + math.sqrt(family.metric_factor / loss.weight.sum()) * reach) ** 2

@@ -18,6 +18,7 @@ from transfer_cvx.linear.narrow.anchors import Anchors
 from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 from transfer_cvx.linear.residuals import discounted
+from transfer_cvx.linear.robust import with_sandwich
 
 # The narrow rule's priors are in units of the noise. This variance of the linear predictor stands
 # in for it. Intervals must also cover shifts too small to detect, so they take a larger one.
@@ -92,7 +93,13 @@ def estimate(target: TargetLikelihood, weigher: Weigher, start: Array) -> Poster
     doubtful = _fixed_point(target, weigher, posterior.mean, DOUBTFUL_UNIT, ROUGHLY, anchors)[0]
     gap, dof = doubtful.mean - posterior.mean, FEWEST_DOF + found.fit.effective_count / UNIT
     covariance = WIDER * (doubtful.dense + np.outer(gap, gap))
-    return replace(posterior, covariance=covariance, noise=found.dispersion, dof=dof)
+    posterior = replace(posterior, covariance=covariance, noise=found.dispersion, dof=dof)
+    if not target.family.is_dispersed(target.rows):
+        return posterior
+    (rows,) = working_rows([target.rows], target.family, target.eta(posterior.mean), False)
+    return replace(
+        posterior, covariance=with_sandwich(posterior, target.of(rows, 1.0).fit, target.frame, rows)
+    )
 
 
 def _fixed_point(

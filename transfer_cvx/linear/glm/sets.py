@@ -19,7 +19,7 @@ from transfer_cvx.data.outcome import Likelihood
 from transfer_cvx.data.sample import Sample
 from transfer_cvx.geometry.algorithms import Overlap
 from transfer_cvx.geometry.likelihood import LossProblem, check_least, least, solve
-from transfer_cvx.geometry.likelihood.check import GAP
+from transfer_cvx.geometry.likelihood.check import GAP, most_gain
 from transfer_cvx.geometry.likelihood.newton import member_near
 from transfer_cvx.geometry.likelihood.problem import pulled
 from transfer_cvx.geometry.programs import SLIVER
@@ -27,6 +27,9 @@ from transfer_cvx.geometry.solvers import Answer
 from transfer_cvx.linear.calibration import ALLOWANCE
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.sets import LinearClass
+
+# The default rule needs the least loss only to within this many nats.
+ROUGHLY = 1e-4
 
 
 def row_loss(sample: Sample, family: Likelihood, frame: Frame) -> RowLoss:
@@ -51,22 +54,37 @@ def wilks_bound(rank: Numbers, rows: Numbers, inflation: Numbers, tau: float) ->
 
 @dataclass(frozen=True)
 class LikelihoodSet:
-    """The members of a class whose loss is within `bound` of that of the `best`."""
+    """The members of a class whose loss is within `bound` of that of the `best`.
+
+    That may itself be up to `gap` above the least.
+    """
 
     loss: Loss
     best: Array
     bound: float
     allowed: LinearClass
+    gap: float = 0.0
 
     @classmethod
-    def of(
-        cls, loss: Loss, bound: float, allowed: LinearClass, start: Array, settled: float = SETTLED
+    def of(cls, loss: Loss, bound: float, allowed: LinearClass, start: Array) -> "LikelihoodSet":
+        """Or a `SolverError`, unless its best is shown to be the least."""
+        best = _least(loss, allowed, start, SETTLED)
+        return cls(
+            loss,
+            check_least(loss, allowed.hypotheses, best, GAP * bound + 100 * SETTLED),
+            bound,
+            allowed,
+        )
+
+    @classmethod
+    def roughly(
+        cls, loss: RowLoss, bound: float, allowed: LinearClass, start: Array
     ) -> "LikelihoodSet":
-        hypotheses = allowed.hypotheses
-        starts = [member_near(point, hypotheses) for point in (start, 0 * start)]
-        best = least(loss, hypotheses, starts, settled)
-        gap = GAP * bound + 100 * settled
-        return cls(loss, check_least(loss, hypotheses, best, gap), bound, allowed)
+        """With whatever gap can be proved. Near separation that may be the whole deviance."""
+        best = _least(loss, allowed, start, ROUGHLY)
+        deviance = loss.family.deviance(loss.y, loss.family.mean(loss.linear_predictor(best)))
+        gap = np.fmin(most_gain(loss, allowed.hypotheses, best), loss.weight @ deviance / 2)
+        return cls(loss, best, bound, allowed, max(float(gap), 0.0))
 
     @cached_property
     def floor(self) -> float:
@@ -103,3 +121,8 @@ class LikelihoodSet:
         pair = (self.loss, source.loss), (self.best, source.best), self.allowed.hypotheses
         problem = LossProblem(*pair, (self.bound, bound), weights, inside)
         return solve(problem, self.allowed.settings.solver)
+
+
+def _least(loss: Loss, allowed: LinearClass, start: Array, settled: float) -> Array:
+    starts = [member_near(point, allowed.hypotheses) for point in (start, 0 * start)]
+    return least(loss, allowed.hypotheses, starts, settled)

@@ -61,7 +61,7 @@ def average(target: Quadratic, unrelated: Sequence[Update], anchors: Anchors) ->
     )
     for (anchor, log_odds), observed in zip(anchors, observations, strict=True):
         log_odds += TEMPER * (observed.log_constant - plain.log_constant)
-        prior = near(anchor, observed.variance)
+        prior = replace(near(anchor, observed.variance), caution=unrelated[0].prior.caution)
         dense = Update(prior, observed)
         variants = (
             with_sparse_shift(dense, anchor.domain, target),

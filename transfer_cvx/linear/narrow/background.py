@@ -57,9 +57,9 @@ class Compared:
     @property
     def _dependent(self) -> bool:
         """Whether the rows show only a stretch of a series, or a few groups."""
-        discount, unseen = self.target.discount, self.target.unseen_variance
-        cause = discount.cause if discount else None
-        return cause in ("order", "times", "groups") or unseen is not None
+        target = self.target
+        in_groups = target.discount is not None and target.discount.cause == "groups"
+        return target.is_window or in_groups or target.unseen_variance is not None
 
     def _rows(self, frame: Frame) -> LowRank:
         """n rows understate how far new ones lie, so p more have the source's covariance."""

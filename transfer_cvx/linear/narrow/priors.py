@@ -11,13 +11,13 @@ import numpy as np
 from transfer_cvx._typing import Array
 from transfer_cvx.linear.hierarchy import TAIL_DOF
 from transfer_cvx.linear.narrow.anchors import Anchor
-from transfer_cvx.linear.narrow.update import SIZES, Prior
+from transfer_cvx.linear.narrow.update import FREE, SIZES, Prior
 from transfer_cvx.linear.quadratic import Quadratic
 
 # A dense shift is absent or has a log-logistic size, whose tail lets any shift be believed.
 NO_SHIFT, TYPICAL_SIZE, TAIL = 0.15, 0.05, 0.5
 # The variances of a shift of the intercept, with their odds.
-INTERCEPTS, INTERCEPT_ODDS = (0, 0.03, 0.3, 3, 100, 1e4), (2, 1, 1, 1, 0.3, 0.03)
+INTERCEPTS, INTERCEPT_ODDS = (0, 0.03, 0.3, 3, 100, FREE), (2, 1, 1, 1, 0.3, 0.3)
 # The variances of a common factor on the slopes, at even odds. These are not relative to noise.
 FACTORS = (0, 0.003, 0.05)
 # The variance of a new site's level, as multiples of the one that a hierarchy has learnt.
@@ -36,6 +36,17 @@ SIZE_WEIGHTS = np.log(np.append(NO_SHIFT, (1 - NO_SHIFT) * _log_logistic(TYPICAL
 _SIGNAL_WEIGHTS = np.append(-np.inf, np.log(_log_logistic(4.0)))[:, None]
 
 
+def caution(target: Quadratic) -> float:
+    """Twice the share of its features' variance that a window of a series has not shown.
+
+    A large shift would cost little on the window and much on later rows, which it cannot vouch for.
+    """
+    variance = target.feature_covariance.diagonal()
+    if not (target.is_window and variance.any()):
+        return 0.0
+    return 2 * max(1 - float(np.median(variance[variance > 0])), 0.0)
+
+
 def without_source(target: Quadratic) -> Prior:
     """Ridge regression on the target alone, with a free intercept:  slopes ~ N(0, s I / d)."""
     p, d = len(target.center), len(target.slopes)
@@ -43,7 +54,15 @@ def without_source(target: Quadratic) -> Prior:
     if target.first_slope:
         shape[0, 0], directions[0, 0] = 0, 1
     variances = np.array([[INTERCEPTS[-1]], [0.0]])
-    return Prior(np.zeros(p), np.zeros((p, p)), shape, directions, variances, _SIGNAL_WEIGHTS)
+    return Prior(
+        np.zeros(p),
+        np.zeros((p, p)),
+        shape,
+        directions,
+        variances,
+        _SIGNAL_WEIGHTS,
+        caution(target),
+    )
 
 
 def in_own_units(prior: Prior, target: Quadratic) -> Prior:
@@ -57,7 +76,7 @@ def in_own_units(prior: Prior, target: Quadratic) -> Prior:
         variance = variance + target.unseen_variance
     stretch = np.ones(len(target.center))
     stretch[target.first_slope :] = np.where(variance > 0, variance, 1.0) ** -0.5
-    return replace(prior, shape=prior.shape * np.outer(stretch, stretch))
+    return replace(prior, shape=prior.shape * np.outer(stretch, stretch), caution=0.0)
 
 
 def near(anchor: Anchor, noise: float) -> Prior:

@@ -21,6 +21,9 @@ from transfer_cvx.linear.posterior import Posterior
 from transfer_cvx.linear.quadratic import Quadratic
 
 SIZES = np.append(0.0, np.logspace(-3, 8, 23))
+# An intercept of the variance FREE is not held at all, yet pays in evidence as one of CHARGED does.
+# So a level that is far off costs a source nothing more than one that is merely clearly off.
+FREE, CHARGED = 1e16, 1e4
 # Real noise is heavier-tailed than the Gaussian likelihood, which overstates its evidence.
 TEMPER = 0.8
 # Intervals must also cover shifts too small to detect, which the estimate does best to ignore.
@@ -76,7 +79,8 @@ class Prior:
     """w ~ N(mean, sigma^2 (fixed + s shape + directions V directions')),  on a grid.
 
     s runs over `SIZES` (k,), and the diagonal of V over the columns of `variances` (2, j). The
-    grid's points have the prior `log_weights` (k, j).
+    grid's points have the prior `log_weights` (k, j). For the estimate, but not for its intervals,
+    they are also multiplied by  (1 + s)^-caution.
     """
 
     mean: Array
@@ -85,6 +89,7 @@ class Prior:
     directions: Array
     variances: Array
     log_weights: Array
+    caution: float = 0.0
 
 
 class Rotated(NamedTuple):
@@ -145,6 +150,7 @@ def integrate_out(columns: Array, precision: Array, variances: Array) -> Integra
     det = np.maximum(first * second - cross * g01, first + second - 1)
     covariance = np.array([[v0 * second, -cross], [-cross, v1 * first]]) / det
     mean = covariance[:, 0] * h0 + covariance[:, 1] * h1
+    det *= (1 + np.where(v0 == FREE, CHARGED, v0) * g00) / first
     return Integrated(mean, covariance, total - mean[0] * h0 - mean[1] * h1, np.log(det))
 
 
@@ -156,7 +162,8 @@ class Update:
         self.rows = rotate(prior, observed)
         self.t = integrate_out(self.rows.columns, self.rows.precision, prior.variances)
         self.log_marginal = observed.log_marginal(self.t.misfit, self.rows.log_det + self.t.log_det)
-        self.log_evidence, self.weights = normalise(self.log_marginal + prior.log_weights)
+        log_weights = prior.log_weights - prior.caution * np.log1p(SIZES)[:, None]
+        self.log_evidence, self.weights = normalise(self.log_marginal + log_weights)
 
     def posterior(self, parts: Array) -> Posterior:
         """Average over the grid. `parts` says how much of the prior is due to each source.
