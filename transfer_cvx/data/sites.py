@@ -1,5 +1,6 @@
 """Many domains side by side, each in no more numbers than its rows or its moments need."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,14 +13,15 @@ from transfer_cvx._linalg import factor
 from transfer_cvx._typing import Array, Places
 from transfer_cvx.data.containers import as_dense, check_width, varies
 from transfer_cvx.data.errors import ErrorProfile
-from transfer_cvx.data.moments import FEWEST_SPARE, Moments, judge, summarise
+from transfer_cvx.data.moments import Moments, judge, summarise
+from transfer_cvx.data.probe import MOST_ROWS
 from transfer_cvx.data.sample import Sample, read_together
 
 # Domains of up to this many rows, or of fewer rows than columns, are reduced many at a time.
 FEW_ROWS = 128
 # The numbers in one chunk of roots, and in all of them if they are to be kept between passes.
 CHUNK_CELLS, KEPT_CELLS = 1 << 21, 1 << 24
-# The errors of this many domains, the largest, are judged. Most others are taken to be like them.
+# The errors of this many domains of each kind are judged.
 JUDGED = 16
 
 
@@ -182,18 +184,25 @@ def _summed(given: Sequence[Sample | Moments]) -> list[Sample | Moments]:
 def _judged(
     given: Sequence[Sample | Moments], summed: Sequence[Sample | Moments]
 ) -> list[ErrorProfile]:
-    """Each domain's errors. Any that states groups or times, and has spare rows, shows its own."""
-    samples = {k: domain for k, domain in enumerate(given) if isinstance(domain, Sample)}
-    largest = sorted(samples, key=lambda k: -samples[k].count)[:JUDGED]
-    found = {k: judge(samples[k], summed[k]) for k in largest}
-    usual = ErrorProfile.average([*found.values()], [1] * len(found)) if found else ErrorProfile()
-    for k, rows in samples.items():
-        if k not in found and rows.is_structured and rows.count > rows.n_features + FEWEST_SPARE:
-            found[k] = judge(rows, summed[k])
-    return [
-        domain.errors if isinstance(domain, Moments) else found.get(k, usual)
-        for k, domain in enumerate(given)
-    ]
+    """Each domain's errors. Among those of like stated structure, the largest stand for all."""
+    kinds: dict[tuple[int, ...], list[tuple[int, Sample]]] = {}
+    for k, rows in enumerate(given):
+        if isinstance(rows, Sample):
+            kinds.setdefault(_structure(rows), []).append((k, rows))
+    errors = {k: domain.errors for k, domain in enumerate(given) if isinstance(domain, Moments)}
+    for alike in kinds.values():
+        largest = sorted(alike, key=lambda pair: -pair[1].count)[:JUDGED]
+        found = {k: judge(rows, summed[k]) for k, rows in largest}
+        usual = ErrorProfile.average([*found.values()], [1] * len(found))
+        errors |= {k: found.get(k, usual) for k, _ in alike}
+    return [errors[k] for k in range(len(given))]
+
+
+def _structure(rows: Sample) -> tuple[int, ...]:
+    """The rows to a stated group, and to a stated time, to the nearest power of two."""
+    stated = [labels for labels in (rows.group, rows.time) if labels is not None]
+    at = rows.places(slice(MOST_ROWS)) if stated else slice(0)
+    return tuple(round(math.log2(len(part[at]) / len(set(part[at].tolist())))) for part in stated)
 
 
 def _from_rows(samples: Sequence[Sample], centred: bool) -> tuple[Array, Array]:

@@ -143,9 +143,7 @@ class LeastSquares(Reduced):
         sites, models = self.sources and self.sources.sites, list(self.domains.models.values())
         weigher = narrow.Weigher.of(self.frame, self.source, sites or None, models)
         found = narrow.estimate(self.target, weigher, rows := self.domains.target_rows)
-        if rows is None:
-            return found
-        return replace(found, covariance=with_sandwich(found, self.target, self.frame, rows))
+        return found if rows is None else with_sandwich(found, self.target, self.frame, rows)
 
     def about(self, posterior: Posterior) -> Self:
         return self

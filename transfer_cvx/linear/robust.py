@@ -1,7 +1,10 @@
 """A floor on a posterior's covariance, for noise that is not as even as the rule took it to be."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from transfer_cvx._later import Later
 from transfer_cvx._linalg import eigh
 from transfer_cvx._typing import Array
 from transfer_cvx.data.sample import Sample
@@ -14,18 +17,21 @@ from transfer_cvx.linear.quadratic import Quadratic
 EVEN_ROWS = 10
 
 
-def with_sandwich(posterior: Posterior, target: Quadratic, frame: Frame, rows: Sample) -> Array:
-    """C + J E J',  where the sandwich exceeds least squares' textbook variance v by E.
+def with_sandwich(posterior: Posterior, target: Quadratic, frame: Frame, rows: Sample) -> Posterior:
+    """With the covariance  C + J E J',  where the sandwich exceeds the textbook variance v by E.
 
     J is how far the posterior follows least squares:  C / v  in the root's coordinates, at most 1.
     """
-    C, v = posterior.dense, target.noise.variance / target.effective_count
+    v = target.noise.variance / max(target.effective_count, 1e-300)
     if not (target.dof and target.rank and v > 0):
-        return C
-    excess, axes = eigh(
-        sandwich(target, target.center, frame, rows, precise=True) - v * np.eye(target.rank)
-    )
-    excess = np.maximum(excess, 0) * rows.count / (rows.count + EVEN_ROWS * target.rank)
-    followed, directions = eigh(target.root @ C @ target.root.T / v)
-    gain = C @ target.root.T @ (directions / np.maximum(followed, 1)) @ directions.T / v
-    return C + (gain @ axes * excess) @ (gain @ axes).T
+        return posterior
+    excess = sandwich(target, target.center, frame, rows, precise=True) - v * np.eye(target.rank)
+    excess *= rows.count / (rows.count + EVEN_ROWS * target.rank)
+    return replace(posterior, covariance=Later(_floored, posterior, target.root, v, excess))
+
+
+def _floored(posterior: Posterior, root: Array, v: float, excess: Array) -> Array:
+    C, (sizes, axes) = posterior.dense, eigh(excess)
+    followed, directions = eigh(root @ C @ root.T / v)
+    gain = C @ root.T @ (directions / np.maximum(followed, 1)) @ directions.T @ axes / v
+    return C + gain * np.maximum(sizes, 0) @ gain.T

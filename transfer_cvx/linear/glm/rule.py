@@ -97,9 +97,7 @@ def estimate(target: TargetLikelihood, weigher: Weigher, start: Array) -> Poster
     if not target.family.is_dispersed(target.rows):
         return posterior
     (rows,) = working_rows([target.rows], target.family, target.eta(posterior.mean), False)
-    return replace(
-        posterior, covariance=with_sandwich(posterior, target.of(rows, 1.0).fit, target.frame, rows)
-    )
+    return with_sandwich(posterior, target.of(rows, 1.0).fit, target.frame, rows)
 
 
 def _fixed_point(
