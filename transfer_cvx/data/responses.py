@@ -84,8 +84,8 @@ def event_size(rates: Array, exposure: Array) -> float:
     if not (np.isfinite(amounts).all() and amounts.any()):
         return 1.0
     steps = np.diff(np.unique(amounts), prepend=0)
-    step = steps[steps > 1e-9 * amounts.max()].min()
-    for size in (1.0, step) if step > 0.99 else (step,):
+    step = steps[steps > 1e-6 * amounts.max()].min()  # above the rounding of float32
+    for size in (step, 1.0) if step > 1 else (step,):
         if np.allclose(amounts / size, np.round(amounts / size), rtol=0, atol=0.01):
             return float(size)
     expected = exposure * amounts.sum() / exposure.sum()

@@ -272,6 +272,9 @@ def _learnt(found: Hierarchy) -> Variances:
 
     weights = 1 / v.site_level[members]
     level = weights @ found_by.level**2 / weights.mean() / (found_by.level_freedom.sum() + TINY)
+    # Where most sites agree, tau_a^2 falls fast. An odd site's scale must keep up with it.
+    site_level = v.site_level.copy()
+    site_level[members] = _level_scales(found_by, level + floor)
 
     effects = np.square(found.mean[1:]).reshape(2, d).sum(axis=1)
     left = found.covariance.diagonal()[1:].reshape(2, d).sum(axis=1) / (v.common, v.context)
@@ -289,7 +292,9 @@ def _learnt(found: Hierarchy) -> Variances:
         level=level + floor,
         noise=noise,
         noise_dof=noise_dof,
-        common=max(common, float(slopes.mean())),
+        # A few events cannot show that the common slopes are nearer 0 than they can measure.
+        common=max(common, float(slopes.mean()), least / found.solved.sites.rows.sum()),
+        site_level=site_level,
         context=context,
     )
 
@@ -301,7 +306,7 @@ def _of_sites(found: Hierarchy) -> Variances:
     slopes[members] = (TAIL_DOF + found_by.slopes**2 @ (1 / v.slopes)) / (
         TAIL_DOF + found_by.slope_freedom.sum(axis=1)
     )
-    level[members] = (TAIL_DOF + found_by.level**2 / v.level) / (TAIL_DOF + found_by.level_freedom)
+    level[members] = _level_scales(found_by, v.level)
     own = Noise(found_by.squares, _residual_dof(found))
     noise[members] = _site_noise(own, v.noise, v.noise_dof)
     others = np.delete(np.arange(len(noise)), members)
@@ -315,6 +320,10 @@ def _of_sites(found: Hierarchy) -> Variances:
         site_level=level,
         site_noise=noise,
     )
+
+
+def _level_scales(found_by: Departures, variance: float) -> Array:
+    return (TAIL_DOF + found_by.level**2 / variance) / (TAIL_DOF + found_by.level_freedom)
 
 
 def _least_noise(sites: Sites) -> float:

@@ -11,8 +11,9 @@ from transfer_cvx.data.outcome import Likelihood, Outcome
 from transfer_cvx.data.sample import Sample
 
 T = TypeVar("T")
-# Steps are root mean squares of the linear predictor, under the working weights.
-SETTLED, ROUGHLY, NEAR, LONGEST = 0.03, 0.2, 0.5, 1.5
+# Steps are root mean squares of the linear predictor, under the working weights. Each domain has
+# its own, since one with many events would hide that another is still on its way.
+SETTLED, ROUGHLY, NEAR, FAR, LONGEST = 0.03, 0.2, 0.5, 0.9, 1.5
 MOST_ROUNDS = 20
 
 
@@ -34,25 +35,30 @@ def iterate(
     """The fixed point of  eta -> update(working rows about eta).  Least squares needs one round.
 
     The domains have been read, and `eta` runs through all their rows. Once the steps are short,
-    `update` is also given an earlier finding, from which it may keep its choices.
+    `update` is also given an earlier finding, from which it may keep its choices. `rounds` limits
+    the steps that are not `FAR`: a level that is much too high comes down by 1 a round.
     """
     if not isinstance(outcome, Likelihood):
         return update(list(domains), None)
     earlier, nearest, shortest = None, None, np.inf
-    before, rate = 0 * eta, 1.0
-    for _ in range(rounds or MOST_ROUNDS):
+    before, rate, left = 0 * eta, 1.0, rounds or MOST_ROUNDS
+    domain = np.repeat(np.arange(len(domains)), [rows.count for rows in domains])
+    for _ in range(MOST_ROUNDS):
         rows = working_rows(domains, outcome, eta)
         ahead, weight = update(rows, earlier), np.concatenate([part.weights for part in rows])
         step, weight = ahead.eta - eta, weight / weight.sum()
-        size = float(np.sqrt(weight @ step**2))
+        mass = np.maximum(np.bincount(domain, weight), 1e-300)
+        sizes = np.sqrt(np.bincount(domain, weight * step**2) / mass)
+        size = float(sizes.max())
         if size < shortest:
             nearest, shortest = ahead, size
-        if size < tolerance:
+        left -= size < FAR
+        if size < tolerance or not left:
             break
         earlier = ahead.found if size < NEAR else earlier
         # A step that undoes most of the last one is the start of a cycle.
         rate /= 2 if weight @ (step * before) < -0.5 * weight @ before**2 else 1
-        before = step * min(LONGEST / size, rate)
+        before = step * np.minimum(LONGEST / np.maximum(sizes, tolerance), rate)[domain]
         eta = eta + before
     return nearest or ahead
 
@@ -74,12 +80,13 @@ def by_domain(values: Array, domains: Sequence[Sample]) -> list[Array]:
     return np.split(values, np.cumsum([rows.count for rows in domains])[:-1])
 
 
-def with_half_an_event(rows: Sample, family: Likelihood) -> Sample:
+def with_half_an_event(domains: Sequence[Sample], family: Likelihood) -> list[Sample]:
     """Rows with no events, or nothing else, have no finite level. They share half of the other."""
-    if rows.y.any() and (rows.y < family.most).any():
-        return rows
-    weight, offset = rows.loss_weight, rows.offsets
-    return replace(rows, y=family.mean(family.level(rows.y, weight, offset) + offset))
+    y = np.concatenate([rows.y for rows in domains])
+    if y.any() and (y < family.most).any():
+        return list(domains)
+    level = family.level(y, *np.hstack([(rows.loss_weight, rows.offsets) for rows in domains]))
+    return [replace(rows, y=family.mean(level + rows.offsets)) for rows in domains]
 
 
 def flat_predictor(domains: Sequence[Sample], outcome: Outcome, intercept: bool) -> Array:

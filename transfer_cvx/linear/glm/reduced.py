@@ -67,7 +67,7 @@ class Expanded(Reduced):
         rows, models = domains.target_rows.read_finite(), list(domains.models.values())
         sources, usual = _working_sources(domains, settings, family)
         if intercept and not (sources or models):
-            rows = with_half_an_event(rows, family)
+            (rows,) = with_half_an_event([rows], family)
         start = first_expansion(domains, sources, rows, family, intercept)
         own = summarise(working_rows([rows], family, rows.X @ start.coef + start.intercept))[0]
         frame = common_frame(own, sources, settings)

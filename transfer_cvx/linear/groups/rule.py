@@ -26,6 +26,7 @@ from transfer_cvx.linear.groups.lines import Lines
 from transfer_cvx.linear.groups.mixed import MixedModel, mean_features
 from transfer_cvx.linear.groups.sets import OwnFits, into_ellipsoids, likelihood_bounds
 from transfer_cvx.linear.groups.wide import wide_lines
+from transfer_cvx.linear.iteration import with_half_an_event
 from transfer_cvx.linear.log_scale import LogScale
 from transfer_cvx.linear.route import Route, wide_share
 from transfer_cvx.linear.settings import Settings
@@ -77,6 +78,8 @@ def _together(given: Mapping[Hashable, Domain], settings: Settings) -> Fitted:
     samples: list[Sample] = []
     if share or isinstance(outcome, Likelihood):
         samples = [rows.read_finite() for rows in groups if isinstance(rows, Sample)]
+    if intercept and isinstance(outcome, Likelihood):
+        samples = with_half_an_event(samples, outcome)
     bounds = np.full(len(groups), np.inf)
     with borrow_blas_threads(2 if d < 200 or share else 1):
         if share < 1:

@@ -30,10 +30,10 @@ def wide_lines(
     common, errors, large = _sparse_fit(shared)
     small = common.copy()
     small[large] = 0
-    narrowed = []
+    narrowed, centre = [], origins[COMMON] @ small
     each = zip(groups, by_domain(held_out, groups), by_domain(shared.fitted, groups), strict=True)
     for rows, left_out, fitted in each:
-        offset, X = rows.X @ small + left_out - fitted, as_dense(rows.X[:, large])
+        offset, X = rows.X @ small - centre + left_out - fitted, as_dense(rows.X[:, large])
         if isinstance(outcome, Likelihood):
             narrowed.append(replace(rows, X=X, offset=rows.offsets + offset))
         else:
@@ -44,7 +44,7 @@ def wide_lines(
 
     C, kept = found.posterior.low_rank, np.append(0, 1 + large)
     mean, diagonal = (
-        np.column_stack([origins @ small, np.tile(small, (len(origins), 1))]),
+        np.column_stack([origins @ small - centre, np.tile(small, (len(origins), 1))]),
         np.zeros((len(origins), len(small) + 1)),
     )
     mean[:, kept] += found.posterior.mean

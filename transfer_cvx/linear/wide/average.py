@@ -72,6 +72,7 @@ def _unjudged(stack: Stack, models: Sequence[Model]) -> list[Posterior]:
     """Where no rows show a slope: the mean of the models, or else no slopes."""
     zeros = np.zeros(len(stack.deviations))
     noise = float(np.square(stack.every_row.rows(stack.y)).sum() / max(stack.counts.sum(), 1))
+    noise = max(noise, stack.least_noise)
     slopes = np.mean([model.slopes for model in models] or [zeros], axis=0)
     shares = np.append(0 * stack.counts, np.full(len(models), 1 / max(len(models), 1)))
     return [Posterior(slopes, LowRank(slopes[:, None], zeros), noise, stack.dof, shares)]

@@ -19,6 +19,7 @@ from transfer_cvx.linear.answer import Answer
 from transfer_cvx.linear.certificate import TargetReport
 from transfer_cvx.linear.frame import Frame
 from transfer_cvx.linear.iteration import (
+    LONGEST,
     ROUGHLY,
     Step,
     by_domain,
@@ -107,7 +108,7 @@ def _iterated(
     """The sources are expanded once, about a fit to all the rows; the target about the answer."""
     intercept = bool(settings.fit_intercept)
     if intercept and not sources:
-        target = with_half_an_event(target, family)
+        (target,) = with_half_an_event([target], family)
     samples = [target, *(source for source in sources if isinstance(source, Sample))]
     summaries = [source for source in sources if isinstance(source, Moments)]
     eta = flat_predictor(samples, family, intercept)
@@ -127,7 +128,9 @@ def _iterated(
         )
         squares = np.square(whiten(errors) if whiten else errors).sum()
         spare = squares / max(found.posterior.noise * (parts[0].count - intercept), 1e-300)
-        return Step(found, held_out(working, [fitted], spare, found.frame))
+        # Leaving out one of a very few rows has no bound, and the expansion would run away.
+        change = held_out(working, [fitted], spare, found.frame) - fitted
+        return Step(found, fitted + np.clip(change, -LONGEST, LONGEST))
 
     found, eta = iterate(update, [target], family, by_domain(eta, samples)[0], ROUGHLY, ROUNDS)
     (working,) = working_rows([target], family, eta)
