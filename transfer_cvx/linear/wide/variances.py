@@ -75,7 +75,7 @@ def best_ridge(design: Design, y: Array, outside: float) -> tuple[float, float, 
     noise = Noise(max(outside, 1e-10 * float(y @ y), 1e-200), count, design.least_noise)
     misfit = left @ y**2
     evidences = (
-        np.log(left).sum(axis=1) - noise.deviance(misfit) + count * np.log(count / np.e)
+        np.log(left).sum(axis=1) - noise.deviance(misfit) + count * (np.log(count) - 1)
     ) / 2
     best = np.argmax(evidences - _RATIO_TAIL * abs(np.log(_RATIOS)))
     return ratios[best], noise.pooled(Noise(misfit[best], 0)).variance, evidences[best]
