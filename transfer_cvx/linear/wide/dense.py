@@ -23,7 +23,7 @@ from transfer_cvx.linear.posterior import LowRank, Posterior
 from transfer_cvx.linear.wide.design import Basis, Design
 from transfer_cvx.linear.wide.models import Model
 from transfer_cvx.linear.wide.stack import Stack
-from transfer_cvx.linear.wide.units import CONSTANT, USUAL, same_units, variance_ratio
+from transfer_cvx.linear.wide.units import USUAL, same_units, variance_ratio
 from transfer_cvx.linear.wide.variances import best_ridge
 
 # Real rows are far from the Gaussian model, so their log evidence counts for this much.
@@ -92,7 +92,7 @@ class Ridge:
         (values, basis), rows = design.spectrum, design.rows(stack.y)
         y = basis.project(rows)
         ratio, noise, _ = best_ridge(design, y, float(rows @ rows - y @ y))
-        noise = max(noise, CONSTANT)
+        noise = max(noise, 1e-100)  # a constant y has none, and its precision would overflow
         cross = basis.project(design.rows(target.with_all))
         precision = 1 / (1 + ratio * values) / noise
         counts = np.append(0, trust[1:] * stack.counts[1:])
@@ -264,8 +264,7 @@ def departures(
         ridge = Ridge.of(stack, trust, target)
         found += [Departure(target, ridge, doubt) for doubt in DOUBTS]
         odds += [same_units(stack, trust) - np.log(len(DOUBTS) * len(trusts))] * len(DOUBTS)
-        ratio = variance_ratio(stack, trust)
-        if CONSTANT < ratio <= 1 / USUAL or ratio >= USUAL:
+        if not 1 / USUAL < (ratio := variance_ratio(stack, trust)) < USUAL and ridge.y.any():
             found.append(Departure(target, ridge.times(ratio**-0.5), 1.0))
             odds.append(np.log(UNRELATED / len(trusts)))
     found += [Departure(target, Stated.of(model, target), 1.0) for model in models]

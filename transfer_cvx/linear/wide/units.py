@@ -9,8 +9,6 @@ from transfer_cvx.linear.wide.stack import Stack
 # Variances this many times apart raise no doubt, nor those that few rows give with this chance.
 USUAL, CHANCE = 9.0, 0.05
 STEEPNESS = 2.0
-# Below this ratio the sources' y is constant, and no change of units explains that.
-CONSTANT = 1e-100
 
 
 def variance_ratio(stack: Stack, trust: Array) -> float:
