@@ -154,8 +154,7 @@ class MixedModel:
         if d > FULL_COVARIANCE:
             root, diagonal = np.zeros((d + 1, 0)), diagonal + covariance.diagonal()
         else:
-            values, vectors = np.linalg.eigh(covariance)
-            root = vectors * np.sqrt(np.maximum(values, 0))
+            root = _root(covariance)
         mean, dof = to_point @ hierarchy.mean, len(self.sites.domains) - 1.0
         C = LowRank(root[None], diagonal[None])
         return Posterior(mean[None], C, np.array([noise]), np.array([dof]), np.ones((1, 1)))
@@ -199,8 +198,13 @@ def _slope_covariance(hierarchy: Hierarchy, at: Places, R: Array, G: Array) -> t
     try:
         return np.asarray(np.linalg.cholesky(covariance), float), np.zeros_like(V)
     except np.linalg.LinAlgError:  # rows without noise leave it singular, to rounding
-        values, vectors = np.linalg.eigh(covariance)
-        return vectors * np.sqrt(np.maximum(values, 0))[:, None], np.zeros_like(V)
+        return _root(covariance), np.zeros_like(V)
+
+
+def _root(covariance: Array) -> Array:
+    """F with  F F' = covariance,  which may be singular and have a leading axis."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
 
 
 def _share_between(sites: Sites, within: Array) -> Array:

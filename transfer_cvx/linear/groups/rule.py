@@ -100,7 +100,9 @@ def _together(given: Mapping[Hashable, Domain], settings: Settings) -> Fitted:
                 bounds = likelihood_bounds(*parts, settings.tau)
         else:
             if share < 0.5:
-                lines, bounds = into_ellipsoids(model, lines, settings.tau)
+                if share:  # the blend has moved the lines
+                    own = OwnFits.of(model.sites, model.in_frame(lines.posterior.mean[FITTED]))
+                lines, bounds = into_ellipsoids(model, own, lines, settings.tau)
             errors = np.sqrt(lines.posterior.noise + lines.variances)[FITTED]
     log_scale = None
     if outcome.log_y:

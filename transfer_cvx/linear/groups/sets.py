@@ -15,7 +15,6 @@ from transfer_cvx.linear.calibration import ALLOWANCE, f_bound
 from transfer_cvx.linear.glm.sets import wilks_bound
 from transfer_cvx.linear.groups.lines import Lines
 from transfer_cvx.linear.groups.mixed import MixedModel
-from transfer_cvx.linear.targets import FITTED
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,13 @@ class OwnFits:
         return cls(steps, ranks, excess, Noise(squares, np.where(dof > 0, dof, np.nan)))
 
 
-def into_ellipsoids(model: MixedModel, lines: Lines, tau: float) -> tuple[Lines, Array]:
+def into_ellipsoids(
+    model: MixedModel, own: OwnFits, lines: Lines, tau: float
+) -> tuple[Lines, Array]:
     """Each line moved straight towards its group's least squares until in its set; risk bounds.
 
-    The sets are those of a target given as `Moments`.
+    The sets are those of a target given as `Moments`. The steps in `own` start from these lines.
     """
-    own = OwnFits.of(model.sites, model.in_frame(lines.posterior.mean[FITTED]))
     moderated = own.noise.pooled(Noise.guessed(model.hierarchy.variances.noise))
     plain = ALLOWANCE * f_bound(own.ranks, own.noise.dof, tau) * own.noise.variance
     bound = np.maximum(plain, f_bound(own.ranks, moderated.dof, tau) * moderated.variance)

@@ -111,9 +111,10 @@ def _iterated(
         (target,) = with_half_an_event([target], family)
     samples = [target, *(source for source in sources if isinstance(source, Sample))]
     summaries = [source for source in sources if isinstance(source, Moments)]
-    eta = flat_predictor(samples, family, intercept)
     if sources:
         eta = shared_fit(samples, summaries, family, intercept).eta
+    else:
+        eta = flat_predictor(samples, family, intercept)
     made = iter(working_rows(samples, family, eta)[1:])
     others = [next(made) if isinstance(source, Sample) else source for source in sources]
 
